@@ -1,0 +1,5 @@
+"""Augmentation that runs on the device, inside the compiled step."""
+
+from mixmatch_jax.augment.shift_flip import Moves, ShiftFlip
+
+__all__ = ["Moves", "ShiftFlip"]

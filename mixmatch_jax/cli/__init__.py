@@ -1,0 +1,1 @@
+"""The `mixmatch` program: one thin file for each command."""

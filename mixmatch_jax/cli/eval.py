@@ -1,0 +1,16 @@
+"""mixmatch eval."""
+
+import argparse
+from collections.abc import Sequence
+
+from mixmatch_jax.training.run import load
+from mixmatch_jax.training.runtime import set_up
+
+
+def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
+    parser.add_argument("workdir", metavar="WORKDIR", help="The run's folder.")
+    parser.add_argument("--data", metavar="SOURCE", help="Score this source's test set. (default: the run's data)")
+    given = parser.parse_args(arguments)
+    set_up()
+    run = load(given.workdir)
+    print(f"At step {run.step:,}: test error {run.test_error(given.data):.2f}%")

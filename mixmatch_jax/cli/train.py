@@ -1,0 +1,58 @@
+"""mixmatch train."""
+
+import argparse
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from mixmatch_jax.cli.flags import add_flags
+from mixmatch_jax.config import Config
+from mixmatch_jax.methods import METHODS, method_name
+from mixmatch_jax.presets import PRESETS, configure
+from mixmatch_jax.training.loop import train
+from mixmatch_jax.training.result import Result
+from mixmatch_jax.training.runtime import set_up
+
+
+def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
+    config, workdir = parse(parser, arguments)
+    set_up(config)
+    print(_summary(train(config, workdir)))
+
+
+def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Config, str]:
+    """Returns the configuration and the workdir that the arguments ask for."""
+    # The method decides which flags exist, and the preset decides the defaults that the help shows.
+    preview = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    preview.add_argument("--method", nargs="?", default="mixmatch", const="mixmatch")
+    method = preview.parse_known_args(arguments)[0].method
+    defaults = configure(arguments[0] if arguments and arguments[0] in PRESETS else "digits", method=method)
+
+    parser.usage = "mixmatch train [PRESET] [--method NAME] [--workdir DIR] [--SETTING VALUE ...]"
+    parser.add_argument("preset", nargs="?", default="digits", metavar="PRESET", help=", ".join(PRESETS))
+    parser.add_argument("--method", metavar="NAME", help=", ".join(METHODS))
+    parser.add_argument("--workdir", metavar="DIR", help="The run's folder. (default: one in runs/, named for the run)")
+    add_flags(parser, "settings of the run", defaults)
+    add_flags(parser, f"settings of {method_name(defaults.method)}", defaults.method)
+    given = vars(parser.parse_args(arguments)) | {"method": method}
+    workdir = given.pop("workdir")
+    config = configure(**given)
+    return config, workdir or _default_workdir(config)
+
+
+def _default_workdir(config: Config) -> str:
+    """The same command finds the same folder, and a different run finds another."""
+    identity = json.dumps([config.identity(), config.data], sort_keys=True)
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:6]
+    return f"runs/{Path(config.data).stem}-{method_name(config.method)}-{digest}"
+
+
+def _summary(result: Result) -> str:
+    scores = []
+    if result.validation_error is not None:
+        scores.append(f"validation error {result.validation_error:.2f}%")
+    if result.test_error is not None:
+        scores.append(f"test error {result.test_error:.2f}%")
+    outcome = ", ".join(scores) or "no score, as the data has no test set (--validation N holds examples out)"
+    return f"After {result.steps:,} steps and {result.seconds:,.0f} s: {outcome}"

@@ -1,0 +1,100 @@
+"""Everything that defines a run. The defaults are the MixMatch paper's CIFAR-10 recipe."""
+
+import dataclasses
+from typing import Any, Literal
+
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.methods import METHODS, Method, MixMatch, method_name
+from mixmatch_jax.models import ConvolutionPath
+from mixmatch_jax.settings import check_settings, setting, settings_of
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """Build one with `configure`. Each field, and each field of the method, is a flag of `mixmatch train`."""
+
+    method: Method = dataclasses.field(default_factory=MixMatch)
+
+    # A run is tied to the contents of its data, not to where they are kept.
+    data: str = setting("cifar10", "A TFDS name, an .npz file, or digits.", identity=False)
+    labels: int | None = setting(None, "How many examples keep their label, or all.", at_least=1)
+    validation: int = setting(0, "How many examples are held out to tune on.", at_least=0)
+    split_seed: int = setting(1, "Chooses the labelled examples. 0 takes the first.", at_least=0, below=2**32)
+    scaling: Literal["range", "standard"] = setting("range", "Scale to [-1, 1], or standardise each channel.")
+    shift: int = setting(4, "Shift images by up to this many pixels.", at_least=0, at_most=1024)
+    border: Literal["reflect", "zero"] = setting("reflect", "What a shift brings into view.")
+    flip: bool = setting(True, "Mirror half of the images.")
+
+    filters: int = setting(32, "The width of the network's first stage.", at_least=1, at_most=2048)
+    stages: int = setting(3, "Stages, each twice as wide as the last.", at_least=1, at_most=8)
+    blocks: int = setting(4, "Residual blocks in each stage.", at_least=1, at_most=200)
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "auto", "Of the activations. auto is bfloat16 on accelerators and float32 on the CPU."
+    )
+
+    steps: int = setting(2**20, "The run's length. A larger value extends a run.", at_least=1, below=2**31)
+    batch_size: int = setting(64, "Labelled examples a step, over all devices.", at_least=1, at_most=2**16)
+    seed: int = setting(0, "Seeds the weights, batches, augmentation and mixing.", at_least=0, below=2**32)
+    learning_rate: float = setting(0.002, "The optimizer's step size.", above=0)
+    weight_decay: float = setting(0.02, "Kernels shrink by this times the learning rate, each step.", at_least=0)
+    ema_decay: float = setting(0.999, "Of the averaged weights, which are the ones scored.", at_least=0, below=1)
+    warm_up_averages: bool = setting(True, "Let the EMA and the running statistics forget their initial values.")
+
+    devices: int | None = setting(None, "How many devices to use, or all.", identity=False, at_least=1, at_most=2**16)
+    convolution: ConvolutionPath = setting("auto", "auto is tuned on the CPU, else plain.", identity=False)
+    log_every: int = setting(128, "Steps between lines of metrics.", identity=False, at_least=1)
+    eval_every: int = setting(1024, "Steps between evaluations.", identity=False, at_least=1)
+    checkpoint_seconds: float = setting(120.0, "Seconds between checkpoints.", identity=False, at_least=0)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.method, Method):
+            raise UserError(f"method must be a Method, not {self.method!r}. To name one, use configure(method=...).")
+        check_settings(self)
+
+    @property
+    def depends_on_length(self) -> bool:
+        """True if a schedule is stretched over `steps`, so that the run cannot be extended."""
+        return self.method.depends_on_length
+
+    def to_json(self) -> dict[str, Any]:
+        settings = {spec.name: getattr(self, spec.name) for spec in settings_of(self)}
+        method_settings = {
+            field.name: plain_value(getattr(self.method, field.name)) for field in dataclasses.fields(self.method)
+        }
+        return {"method": method_name(self.method), "method_settings": method_settings, **settings}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Config":
+        """Rebuilds a configuration. An outside method comes back as its settings alone: no code is imported."""
+        settings = dict(saved)
+        name, method_settings = settings.pop("method"), settings.pop("method_settings")
+        fields = [(field, object) for field in method_settings]
+        kind = METHODS.get(name) or dataclasses.make_dataclass(name, fields, bases=(Method,), frozen=True)
+        return cls(method=kind(**method_settings), **settings)
+
+    def identity(self) -> dict[str, Any]:
+        """Returns the settings that must not change between one sitting of a run and the next."""
+        saved = self.to_json()
+        free = {spec.name for spec in settings_of(self) if not spec.identity}
+        if not self.depends_on_length:
+            free.add("steps")
+        method_settings = {f"method.{name}": value for name, value in saved.pop("method_settings").items()}
+        return {name: value for name, value in saved.items() if name not in free} | method_settings
+
+
+def plain_value(value: Any) -> Any:
+    """Describes a field of a user's method or model in JSON, the same way in every process."""
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        return [plain_value(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): plain_value(item) for key, item in value.items()}
+    if isinstance(value, type) or hasattr(value, "__name__"):
+        return value.__name__
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value) if field.name not in ("parent", "name")]
+        return {"class": type(value).__name__} | {name: plain_value(getattr(value, name)) for name in names}
+    return type(value).__name__

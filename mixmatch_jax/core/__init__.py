@@ -1,0 +1,22 @@
+"""Pure, jitted array functions. They need only JAX, chex and optax, so they fit any training loop."""
+
+from mixmatch_jax.core.guessing import guess_labels, sharpen
+from mixmatch_jax.core.interleaving import interleave
+from mixmatch_jax.core.losses import cross_entropy, squared_error
+from mixmatch_jax.core.mixing import Pairing, draw_pairing, draw_weights, mix, mixup
+from mixmatch_jax.core.ramps import linear_ramp, warmed_up_decay
+
+__all__ = [
+    "Pairing",
+    "cross_entropy",
+    "draw_pairing",
+    "draw_weights",
+    "guess_labels",
+    "interleave",
+    "linear_ramp",
+    "mix",
+    "mixup",
+    "sharpen",
+    "squared_error",
+    "warmed_up_decay",
+]

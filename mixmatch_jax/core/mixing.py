@@ -1,0 +1,122 @@
+"""mixup (Zhang et al. 2018, arXiv:1710.09412): convex combinations of examples and of their targets."""
+
+import functools
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from mixmatch_jax.core.labels import PyTree, at_least_float32, is_integer_labels, one_hot
+
+
+class Pairing(NamedTuple):
+    """Row i is mixed with row `partners[i]`, and keeps the share `weights[i]` of itself."""
+
+    weights: jax.Array
+    partners: jax.Array
+
+
+@jax.jit
+def mix(rows: PyTree, weights: ArrayLike, partners: ArrayLike) -> PyTree:
+    """Returns `weights * rows + (1 - weights) * rows[partners]` for every leaf.
+
+    Args:
+        rows: A pytree of `[batch, ...]` arrays. Integer leaves become float32; others keep their type.
+        weights: `[batch]`, or one scalar for all rows.
+        partners: `[batch]` row indices.
+
+    >>> inputs, targets = jnp.array([[0.0, 2.0], [2.0, 0.0]]), jnp.eye(2)
+    >>> inputs, targets = mix((inputs, targets), 0.25, jnp.array([1, 0]))
+    >>> print(inputs[0], targets[0])
+    [1.5 0.5] [0.25 0.75]
+    """
+    own_share, partner_rows = jnp.asarray(weights), jnp.asarray(partners)
+    chex.assert_rank(partner_rows, 1)
+    chex.assert_rank(own_share, {0, 1})
+    chex.assert_tree_shape_prefix(rows, partner_rows.shape)
+    own_share = jnp.broadcast_to(own_share, partner_rows.shape)
+
+    def mix_leaf(leaf: jax.Array) -> jax.Array:
+        wide = at_least_float32(leaf)
+        share = own_share.reshape(-1, *[1] * (leaf.ndim - 1))
+        mixed = share * wide + (1 - share) * wide[partner_rows]
+        return mixed.astype(leaf.dtype) if jnp.issubdtype(leaf.dtype, jnp.inexact) else mixed
+
+    return jax.tree.map(mix_leaf, rows)
+
+
+@functools.partial(jax.jit, static_argnames=("size", "per_example", "keep_dominant"))
+def draw_weights(
+    key: jax.Array, size: int, *, alpha: ArrayLike, per_example: bool = False, keep_dominant: bool = False
+) -> jax.Array:
+    """Draws `[size]` mixing weights from Beta(alpha, alpha). The options are those of `mixup`.
+
+    >>> print(draw_weights(jax.random.key(0), 3, alpha=0.0))
+    [1. 1. 1.]
+    """
+    chex.assert_rank(alpha, 0)
+    mixing = jnp.asarray(alpha) > 0
+    concentration = jnp.where(mixing, alpha, 1.0)
+    weights = jax.random.beta(key, concentration, concentration, (size,) if per_example else ())
+    if keep_dominant:
+        weights = jnp.maximum(weights, 1 - weights)
+    return jnp.broadcast_to(jnp.where(mixing, weights, 1.0), (size,))
+
+
+@functools.partial(jax.jit, static_argnames=("size", "per_example", "keep_dominant"))
+def draw_pairing(
+    key: jax.Array, size: int, *, alpha: ArrayLike, per_example: bool = False, keep_dominant: bool = False
+) -> Pairing:
+    """Draws weights, and partners by a random permutation. The options are those of `mixup`.
+
+    >>> print(draw_pairing(jax.random.key(0), 4, alpha=1.0).partners.sort())
+    [0 1 2 3]
+    """
+    weight_key, partner_key = jax.random.split(key)
+    weights = draw_weights(weight_key, size, alpha=alpha, per_example=per_example, keep_dominant=keep_dominant)
+    return Pairing(weights, jax.random.permutation(partner_key, size))
+
+
+@functools.partial(jax.jit, static_argnames=("num_classes", "per_example", "keep_dominant"))
+def mixup(
+    key: jax.Array,
+    inputs: PyTree,
+    targets: PyTree,
+    *,
+    alpha: ArrayLike = 1.0,
+    num_classes: int | None = None,
+    per_example: bool = False,
+    keep_dominant: bool = False,
+) -> tuple[PyTree, PyTree]:
+    """Mixes each row with a random partner. Every leaf shares the weights and the partners.
+
+    The defaults are the mixup paper's. MixMatch uses `per_example` and `keep_dominant`.
+
+    Args:
+        key: A random key.
+        inputs: A pytree of `[batch, ...]` arrays.
+        targets: A pytree of `[batch, ...]` probabilities or regression targets, or of `[batch]` integer labels.
+        alpha: Weights come from Beta(alpha, alpha). 0 turns mixing off.
+        num_classes: Needed with integer labels, which come back as `[batch, num_classes]`.
+        per_example: Draw a weight for each row, not one for the batch.
+        keep_dominant: Replace w by max(w, 1 - w), so that a row stays nearer to itself than to its partner.
+
+    >>> images, labels = jnp.ones((4, 8, 8, 3)), jnp.array([0, 1, 2, 1])
+    >>> images, targets = mixup(jax.random.key(0), images, labels, num_classes=3)
+    >>> images.shape, targets.shape
+    ((4, 8, 8, 3), (4, 3))
+    """
+
+    def as_mixable(leaf: jax.Array) -> jax.Array:
+        if not is_integer_labels(leaf):
+            return leaf
+        if num_classes is None:
+            raise ValueError("Integer labels need num_classes. For regression, pass the targets as floats.")
+        return one_hot(leaf, num_classes)
+
+    rows = (inputs, jax.tree.map(as_mixable, targets))
+    size = len(jax.tree.leaves(rows)[0])
+    pairing = draw_pairing(key, size, alpha=alpha, per_example=per_example, keep_dominant=keep_dominant)
+    return mix(rows, *pairing)

@@ -1,0 +1,35 @@
+"""How raw values become the network's inputs."""
+
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+_VALUES_AT_ONCE = 2**22
+
+
+class Scaling(NamedTuple):
+    """`(x - center) / spread`, with one value for all channels or one for each."""
+
+    center: list[float]
+    spread: list[float]
+
+    @classmethod
+    def fit(cls, inputs: np.ndarray, rule: Literal["range", "standard"]) -> "Scaling":
+        """Fits on training inputs. "range" maps them onto [-1, 1]; "standard" standardises each channel.
+
+        >>> Scaling.fit(np.array([[0], [255]], np.uint8), "range")
+        Scaling(center=[127.5], spread=[127.5])
+        """
+        if rule == "range":
+            low, high = float(inputs.min()), float(inputs.max())
+            return cls([(high + low) / 2], [(high - low) / 2 or 1.0])
+        values = inputs.reshape(-1, inputs.shape[-1])
+        mean = values.mean(0, dtype=np.float64)
+        parts = np.array_split(values, -(-values.size // _VALUES_AT_ONCE))
+        deviation = np.sqrt(sum(np.square(part - mean).sum(0) for part in parts) / len(values))
+        return cls(mean.tolist(), np.where(deviation > 0, deviation, 1.0).tolist())
+
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        return (inputs.astype(jnp.float32) - np.float32(self.center)) / np.float32(self.spread)

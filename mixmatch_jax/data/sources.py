@@ -1,0 +1,63 @@
+"""Turns the value of `--data` into a data set."""
+
+import re
+import zipfile
+import zlib
+
+import numpy as np
+from etils import epath
+
+from mixmatch_jax.data.dataset import Dataset
+from mixmatch_jax.data.tfds_cache import open_tfds
+from mixmatch_jax.errors import UserError
+
+_TFDS_NAME = re.compile(r"[A-Za-z]\w*(/[\w.-]+)?(:[\d.*]+)?")
+_NPZ_ARRAYS = ("x_train", "y_train", "x_test", "y_test")
+_DIGITS_TEST_SIZE = 500
+
+
+def open_source(source: str) -> Dataset:
+    """Opens "digits", an `.npz` file, or a TFDS image classification set by name."""
+    if source == "digits":
+        return _digits()
+    if is_file_source(source):
+        return _read_npz(epath.Path(source).expanduser())
+    if _TFDS_NAME.fullmatch(source):
+        return open_tfds(source)
+    raise UserError(f"Cannot use {source!r} as data. Give an .npz file, the name of a TFDS data set, or digits.")
+
+
+def is_file_source(source: str) -> bool:
+    return source.lower().endswith(".npz")
+
+
+def _digits() -> Dataset:
+    """scikit-learn's 1,797 8x8 digits. They come with no test set, so a fixed 500 are set aside."""
+    from sklearn.datasets import load_digits  # Slow to import.
+
+    digits = load_digits()
+    test, train = np.split(np.random.RandomState(0).permutation(len(digits.target)), [_DIGITS_TEST_SIZE])
+    images = digits.images.astype(np.uint8)
+    return Dataset.from_arrays(images[train], digits.target[train], images[test], digits.target[test])
+
+
+def _read_npz(path: epath.Path) -> Dataset:
+    if not path.exists():
+        raise UserError(f"{path} does not exist.")
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            found = archive.files
+            arrays = {name.lower(): archive[name] for name in found if name.lower() in _NPZ_ARRAYS}
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        if "allow_pickle" in str(error):
+            raise UserError(
+                f"{path} holds Python objects, which are unsafe to load. Save arrays of numbers or text, "
+                "with all images the same size."
+            ) from None
+        raise UserError(f"{path} is not a readable .npz file ({error}). Save it again with numpy.savez.") from None
+    if not {"x_train", "y_train"} <= arrays.keys():
+        raise UserError(f"{path} must hold arrays named x_train and y_train, but holds: {', '.join(found)}.")
+    try:
+        return Dataset.from_arrays(**arrays)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None

@@ -1,0 +1,16 @@
+"""The error that the command line prints without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A problem that the user can fix. Its message names the cause and the cure."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
+    """Returns an error that suggests the nearest known name, or lists them all."""
+    known = list(known)
+    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.75)
+    cure = f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known)}."
+    return UserError(f"Unknown {kind} {name!r}. {cure}")

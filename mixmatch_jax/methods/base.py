@@ -1,0 +1,82 @@
+"""What a method is handed, and what it hands back.
+
+A method sees the whole batch, whatever the number of devices, and never updates anything itself.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+
+from mixmatch_jax.core.labels import PyTree
+from mixmatch_jax.settings import check_settings
+
+
+class Batch(NamedTuple):
+    """One step's augmented and scaled examples."""
+
+    labeled: jax.Array  # [rows, ...]
+    targets: jax.Array  # [rows, classes], one-hot
+    unlabeled: jax.Array  # [views, rows, ...]
+
+
+class Output(NamedTuple):
+    """What a network makes of `[passes, rows, ...]` inputs. Each pass has its own batch statistics."""
+
+    logits: jax.Array  # [passes, rows, classes], float32
+    statistics: PyTree  # The running statistics as the first pass would leave them.
+
+
+class Networks(NamedTuple):
+    """The model as pure functions, all in training mode."""
+
+    live: Callable[[jax.Array], Output]  # The weights being trained.
+    frozen: Callable[[jax.Array], Output]  # The same weights, which get no gradient.
+    ema: Callable[[jax.Array], Output]  # Their moving average, which gets no gradient.
+
+
+class Progress(NamedTuple):
+    """Where the run stands before this step."""
+
+    examples_seen: jax.Array  # Labelled ones.
+    fraction_done: jax.Array  # From 0 to 1. Only for a method that sets `depends_on_length`; else NaN.
+    state: PyTree  # The method's own, from `initial_state` or from the last `Outcome`.
+
+
+class Outcome(NamedTuple):
+    """What a method makes of a step."""
+
+    loss: jax.Array
+    statistics: PyTree  # `Output.statistics` of the call that should update the running statistics.
+    metrics: Mapping[str, jax.Array] = MappingProxyType({})  # Averaged and logged.
+    guess: jax.Array | None = None  # [rows, classes] for the unlabelled rows. The trainer scores it.
+    state: PyTree = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """A way to turn a batch into a loss. Subclass it as a frozen dataclass whose fields are its settings."""
+
+    depends_on_length: ClassVar[bool] = False  # True if the loss reads `fraction_done`.
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    @property
+    def unlabeled_views(self) -> int:
+        """How many independently augmented views of each unlabelled example the loss needs."""
+        return 0
+
+    def initial_state(self, num_classes: int) -> PyTree:
+        """Returns arrays to carry from step to step, and to save in checkpoints."""
+        return ()
+
+    def draw(self, key: jax.Array, rows: int) -> Any:
+        """Makes one step's random choices, so that `loss` is deterministic and can be replayed."""
+        return ()
+
+    def loss(self, networks: Networks, batch: Batch, draws: Any, progress: Progress) -> Outcome:
+        """Returns the loss to minimise."""
+        raise NotImplementedError(f"{type(self).__name__} must define loss.")

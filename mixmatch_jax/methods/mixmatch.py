@@ -1,0 +1,44 @@
+"""MixMatch (Berthelot et al. 2019, arXiv:1905.02249), as the authors' program runs it."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from mixmatch_jax import core
+from mixmatch_jax.methods.base import Batch, Method, Networks, Outcome, Progress
+from mixmatch_jax.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class MixMatch(Method):
+    views: int = setting(2, "K: augmented views of each unlabelled example.", at_least=1, at_most=64)
+    temperature: float = setting(0.5, "T: how much guesses are sharpened. 1 leaves them alone.", at_least=0)
+    alpha: float = setting(0.75, "Mixing weights come from Beta(alpha, alpha).", at_least=0)
+    unlabeled_weight: float = setting(75.0, "lambda_u: the weight of the unlabelled loss.", at_least=0)
+    ramp_examples: int = setting(2**20, "Labelled examples over which that weight rises from 0.", at_least=0)
+
+    @property
+    def unlabeled_views(self) -> int:
+        return self.views
+
+    def draw(self, key: jax.Array, rows: int) -> core.Pairing:
+        all_rows = (1 + self.views) * rows
+        return core.draw_pairing(key, all_rows, alpha=self.alpha, per_example=True, keep_dominant=True)
+
+    def loss(self, networks: Networks, batch: Batch, draws: core.Pairing, progress: Progress) -> Outcome:
+        guess = core.guess_labels(networks.frozen(batch.unlabeled).logits, self.temperature)
+
+        inputs = jnp.concatenate([batch.labeled, *batch.unlabeled])
+        targets = jnp.concatenate([batch.targets, *[guess] * self.views])
+        mixed = core.mix((inputs, targets), *draws)
+        inputs, targets = (rows.reshape(1 + self.views, -1, *rows.shape[1:]) for rows in mixed)
+
+        logits, statistics = networks.live(core.interleave(inputs))
+        logits = core.interleave(logits)
+
+        labeled_loss = core.cross_entropy(logits[0], targets[0])
+        unlabeled_loss = core.squared_error(logits[1:], targets[1:])
+        weight = self.unlabeled_weight * core.linear_ramp(progress.examples_seen, float(self.ramp_examples))
+        metrics = {"labeled_loss": labeled_loss, "unlabeled_loss": unlabeled_loss, "unlabeled_weight": weight}
+        return Outcome(labeled_loss + weight * unlabeled_loss, statistics, metrics, guess)

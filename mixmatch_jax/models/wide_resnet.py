@@ -1,0 +1,44 @@
+"""The wide ResNet of the MixMatch paper. The defaults give WRN-28-2."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from mixmatch_jax.models.convolution import Conv, ConvolutionPath
+
+
+class WideResNet(nn.Module):
+    """Layers are numbered in order of use, as in the authors' checkpoints."""
+
+    num_classes: int
+    filters: int = 32
+    stages: int = 3
+    blocks: int = 4
+    dtype: DTypeLike = jnp.float32  # Of the activations. Parameters, statistics and logits are float32.
+    convolution: ConvolutionPath = "auto"
+
+    @nn.compact
+    def __call__(self, images: jax.Array, train: bool) -> jax.Array:
+        conv = functools.partial(Conv, path=self.convolution)
+
+        def activate(x: jax.Array) -> jax.Array:
+            norm = nn.BatchNorm(use_running_average=not train, momentum=0.999, epsilon=1e-3, dtype=self.dtype)
+            return nn.leaky_relu(norm(x), 0.1)
+
+        x = conv(16)(images.astype(self.dtype))
+        for stage in range(self.stages):
+            width = self.filters * 2**stage
+            for block in range(self.blocks):
+                stride = 2 if stage > 0 and block == 0 else 1
+                activated = activate(x)
+                shortcut = activated if stage == block == 0 else x
+                residual = activate(conv(width, stride=stride)(activated))
+                residual = conv(width)(residual)
+                if shortcut.shape[-1] != width:
+                    shortcut = conv(width, size=1, stride=stride)(shortcut)
+                x = shortcut + residual
+        features = activate(x).mean((1, 2), dtype=jnp.float32)
+        return nn.Dense(self.num_classes, kernel_init=nn.initializers.glorot_normal())(features)

@@ -1,0 +1,70 @@
+"""A Linen model, with the way that it is run on one platform."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from mixmatch_jax.config import Config
+from mixmatch_jax.core.labels import PyTree
+from mixmatch_jax.methods import Output
+from mixmatch_jax.models import WideResNet
+from mixmatch_jax.models.adapting import tune_convolutions
+from mixmatch_jax.models.convolution import resolve_path
+from mixmatch_jax.training.collectives import all_rows, own_rows
+from mixmatch_jax.training.layers import PassLayers
+
+Variables = dict[str, PyTree]
+
+
+@dataclasses.dataclass(frozen=True)
+class Classifier:
+    model: nn.Module
+    tuned: bool = False  # Whether `nn.Conv` layers take the tuned CPU path.
+    float32: bool = True
+
+    @classmethod
+    def build(cls, config: Config, num_classes: int, platform: str, model: nn.Module | None = None) -> "Classifier":
+        """Settles precision and the convolution path, and builds the network unless one is given."""
+        path = resolve_path(config.convolution, platform)
+        float32 = platform == "cpu" if config.precision == "auto" else config.precision == "float32"
+        if model is None:
+            dtype = jnp.float32 if float32 else jnp.bfloat16
+            model = WideResNet(num_classes, config.filters, config.stages, config.blocks, dtype, path)
+        return cls(model, path == "tuned", float32)
+
+    def initialize(self, key: jax.Array, example_shape: tuple[int, ...]) -> Variables:
+        return dict(self.model.init(key, jnp.zeros((1, *example_shape)), train=False))
+
+    def infer(self, variables: Variables, inputs: jax.Array) -> jax.Array:
+        """Returns logits in inference mode."""
+        with self._settings():
+            return jnp.asarray(self.model.apply(variables, inputs, train=False), jnp.float32)
+
+    def train_passes(
+        self, variables: Variables, passes: jax.Array, key: jax.Array, adjust_decay: Callable[[float], jax.Array]
+    ) -> Output:
+        """Runs this device's rows of `[passes, rows, ...]` as one batch, and returns every row's logits."""
+        row_numbers = own_rows(jnp.arange(passes.shape[0] * passes.shape[1]).reshape(passes.shape[:2]))
+        inputs = own_rows(passes).reshape(-1, *passes.shape[2:])
+        statistics = [collection for collection in variables if collection != "params"]
+        with self._settings(), nn.intercept_methods(PassLayers(row_numbers, adjust_decay)):
+            logits, updated = self.model.apply(variables, inputs, train=True, mutable=statistics, rngs=key)
+        return Output(all_rows(logits.astype(jnp.float32).reshape(*row_numbers.shape, -1)), dict(updated))
+
+    @contextlib.contextmanager
+    def _settings(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if self.float32:  # Accelerators otherwise round float32 operands to 10 or 7 bits.
+                stack.enter_context(jax.default_matmul_precision("highest"))
+            if self.tuned:
+                stack.enter_context(nn.intercept_methods(tune_convolutions))
+            yield
+
+    def trace(self, variables: Any, example_shape: tuple[int, ...]) -> Any:
+        """Returns the jaxpr of inference on one example."""
+        return jax.make_jaxpr(self.infer)(variables, jnp.zeros((1, *example_shape)))

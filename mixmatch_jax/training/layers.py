@@ -1,0 +1,79 @@
+"""Batch norm and dropout for several passes that run as one batch, spread over devices.
+
+Models use Flax's stock layers. While training, `PassLayers` stands in for them, so that each pass is
+normalised over its own rows on all devices, and a row's dropout mask does not depend on its device.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.training.collectives import AXIS, mean_over_devices
+
+
+@dataclasses.dataclass(frozen=True)
+class PassLayers:
+    """An interceptor for `flax.linen.intercept_methods`."""
+
+    row_numbers: jax.Array  # [passes, own rows]: each row's place among all the rows of all passes.
+    adjust_decay: Callable[[float], jax.Array]  # Turns a layer's momentum into this step's.
+
+    def __call__(self, call: Callable[..., Any], args: Any, kwargs: Any, context: nn.module.InterceptorContext) -> Any:
+        layer = context.module
+        if context.method_name == "__call__" and isinstance(layer, nn.BatchNorm):
+            return self._batch_norm(layer, call, *args, **kwargs)
+        if context.method_name == "__call__" and isinstance(layer, nn.Dropout):
+            return self._dropout(layer, call, *args, **kwargs)
+        return call(*args, **kwargs)
+
+    def _batch_norm(
+        self,
+        layer: nn.BatchNorm,
+        call: Callable[..., jax.Array],
+        x: jax.Array,
+        use_running_average: bool | None = None,
+        mask: jax.Array | None = None,
+    ) -> jax.Array:
+        if nn.merge_param("use_running_average", layer.use_running_average, use_running_average):
+            return call(x, use_running_average, mask=mask)
+        if mask is not None or layer.axis not in (-1, x.ndim - 1) or len(x) % self.row_numbers.size:
+            raise UserError("BatchNorm must see the batch first and the features last, without a mask.")
+
+        by_pass = x.reshape(len(self.row_numbers), -1, x.shape[-1]).astype(jnp.float32)
+        mean, mean_square = mean_over_devices(jnp.stack([by_pass.mean(1), jnp.square(by_pass).mean(1)]))
+        variance = jnp.maximum(mean_square - jnp.square(mean), 0)
+
+        # The authors' TensorFlow layer tracks the unbiased variance.
+        count = by_pass.shape[1] * lax.axis_size(AXIS)
+        decay = self.adjust_decay(layer.momentum)
+        for name, value in {"mean": mean[0], "var": variance[0] * count / max(count - 1, 1)}.items():
+            running = layer.get_variable("batch_stats", name)
+            layer.put_variable("batch_stats", name, decay * running + (1 - decay) * lax.stop_gradient(value))
+
+        scale = lax.rsqrt(variance + layer.epsilon) * layer.get_variable("params", "scale", 1.0)
+        offset = layer.get_variable("params", "bias", 0.0) - mean * scale
+        normalised = by_pass * scale[:, None] + offset[:, None]
+        return normalised.reshape(x.shape).astype(layer.dtype or jnp.promote_types(x.dtype, layer.param_dtype))
+
+    def _dropout(
+        self,
+        layer: nn.Dropout,
+        call: Callable[..., jax.Array],
+        inputs: jax.Array,
+        deterministic: bool | None = None,
+        rng: jax.Array | None = None,
+    ) -> jax.Array:
+        inactive = nn.merge_param("deterministic", layer.deterministic, deterministic) or not layer.rate
+        if inactive or 0 in layer.broadcast_dims or len(inputs) % self.row_numbers.size:
+            return call(inputs, deterministic, rng)
+        key = layer.make_rng(layer.rng_collection) if rng is None else rng
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, self.row_numbers.ravel())
+        by_row = inputs.reshape(math.prod(self.row_numbers.shape), -1, *inputs.shape[1:])
+        return jax.vmap(lambda row, row_key: call(row, deterministic, row_key))(by_row, keys).reshape(inputs.shape)

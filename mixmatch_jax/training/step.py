@@ -1,0 +1,70 @@
+"""The train step (sample, augment, update) and its loop, as one device runs them."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from mixmatch_jax.data import UNLABELED
+from mixmatch_jax.training.feed import Feed, Picks, Pools
+from mixmatch_jax.training.state import TrainState
+from mixmatch_jax.training.update import Draws, Learner
+
+Metrics = dict[str, jax.Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Stepper:
+    """Runs under `pmap` or `shard_map` over the axis `collectives.AXIS`, with every argument replicated."""
+
+    feed: Feed
+    learner: Learner
+    block: int  # The most steps in one call. With 1 there is no loop.
+
+    def __call__(self, state: TrainState, pools: Pools, key: jax.Array, count: jax.Array) -> tuple[TrainState, Metrics]:
+        """Takes `count` steps, which must not cross a multiple of `block`.
+
+        The count is traced, so a short last call needs no second compilation. Row `step % block` of each
+        metric belongs to that step.
+        """
+        # Drawing for the whole block at once keeps the samplers' small loops out of the step. Blocks start
+        # at fixed steps, so that a step's arithmetic does not depend on where a run was resumed.
+        first = state.step % self.block
+        choices = jax.vmap(lambda step: self._draw(key, step, pools))(state.step - first + jnp.arange(self.block))
+        train_step = jax.jit(self._step)  # So that it is traced once, for the shapes and for the loop.
+
+        def choices_at(row: jax.Array) -> tuple[Picks, Draws]:
+            return jax.tree.map(lambda leaf: leaf[row], choices)
+
+        def advance(row: jax.Array, carry: tuple[TrainState, Metrics]) -> tuple[TrainState, Metrics]:
+            state, table = carry
+            state, metrics = train_step(state, pools, *choices_at(row))
+            return state, jax.tree.map(lambda column, value: column.at[row].set(value), table, metrics)
+
+        _, shapes = train_step.eval_shape(state, pools, *choices_at(first))
+        table = {name: jnp.zeros((self.block, *metric.shape), metric.dtype) for name, metric in shapes.items()}
+        if self.block == 1:
+            return advance(first, (state, table))
+        return jax.lax.fori_loop(first, first + count, advance, (state, table))
+
+    def _draw(self, key: jax.Array, step: jax.Array, pools: Pools) -> tuple[Picks, Draws]:
+        feed_key, update_key = jax.random.split(key)
+        draws = self.learner.draw(jax.random.fold_in(update_key, step), self.feed.batch_size)
+        return self.feed.draw(feed_key, step, pools), draws
+
+    def _step(self, state: TrainState, pools: Pools, picks: Picks, draws: Draws) -> tuple[TrainState, Metrics]:
+        state, outcome = self.learner.update(state, self.feed.batch(pools, picks), draws)
+        metrics = {"loss": outcome.loss, **outcome.metrics}
+        if outcome.guess is not None:
+            metrics |= _score_guesses(outcome.guess, jnp.asarray(pools.labels)[picks.unlabeled])
+        return state, {name: jnp.asarray(value, jnp.float32) for name, value in metrics.items()}
+
+
+def _score_guesses(guess: jax.Array, hidden_labels: jax.Array) -> Metrics:
+    """The only use of the labels that a split hides. No method sees them."""
+    guessed = guess.argmax(-1)
+    return {
+        "guesses_right": (guessed == hidden_labels).mean(),
+        "guesses_checkable": (hidden_labels != UNLABELED).mean(),
+        "guess_shares": jax.nn.one_hot(guessed, guess.shape[-1]).mean(0),
+    }

@@ -1,0 +1,111 @@
+"""Assembles a configuration and a data set into compiled training and evaluation. It writes no files."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import numpy as np
+import optax
+
+from mixmatch_jax.augment import ShiftFlip
+from mixmatch_jax.config import Config
+from mixmatch_jax.data import Dataset, Scaling, make_split
+from mixmatch_jax.data.sampling import MAX_STREAM_LENGTH
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.training.classifier import Classifier
+from mixmatch_jax.training.devices import Devices
+from mixmatch_jax.training.evaluation import Predictor
+from mixmatch_jax.training.feed import Feed, Pools
+from mixmatch_jax.training.optimizers import build_optimizer
+from mixmatch_jax.training.state import TrainState
+from mixmatch_jax.training.step import Stepper
+from mixmatch_jax.training.update import Learner
+
+STEPS_PER_BLOCK = 128
+_MOST_LABELED_SCORED = 1000
+
+
+class Trainer:
+    def __init__(
+        self,
+        config: Config,
+        dataset: Dataset,
+        *,
+        model: nn.Module | None = None,
+        optimizer: optax.GradientTransformation | None = None,
+        devices: Devices | None = None,
+    ) -> None:
+        self.config, self.dataset = config, dataset
+        self.example_shape = dataset.x_train.shape[1:]
+        self.num_classes = len(dataset.class_names)
+        self._check_sizes(own_model=model is not None)
+        self.devices = devices or Devices.for_batch(config.batch_size, config.devices)
+        self.split = make_split(dataset, labels=config.labels, validation=config.validation, seed=config.split_seed)
+        self.scaling = Scaling.fit(dataset.x_train, config.scaling)
+
+        classifier = Classifier.build(config, self.num_classes, self.devices.platform, model)
+        augmentation = ShiftFlip(config.shift, config.flip, config.border)
+        feed = Feed(config.batch_size, config.method.unlabeled_views, self.num_classes, augmentation, self.scaling)
+        optimizer = optimizer or build_optimizer(config)
+        self.learner = Learner(
+            classifier, config.method, optimizer, config.steps, config.ema_decay, config.warm_up_averages
+        )
+        self._weight_key, self.key = jax.random.split(jax.random.key(config.seed))
+        self._initialize = jax.jit(self._initial_state)
+        self.state_shapes: TrainState = self._initialize.eval_shape(self._weight_key)
+        self.stepper = Stepper(feed, self.learner, self._block_size())
+        self._take_steps = self.devices.run_everywhere(self.stepper)
+        self.predictor = Predictor(classifier, self.scaling, self.devices)
+
+    @functools.cached_property
+    def pools(self) -> Pools:
+        return self.devices.replicate(Pools.of(self.dataset, self.split))
+
+    def initial_state(self) -> TrainState:
+        return self.devices.replicate(self._initialize(self._weight_key))
+
+    def advance(self, state: TrainState, steps: int) -> tuple[TrainState, dict[str, np.ndarray]]:
+        """Takes `steps` steps, using up `state`. Each metric has a row for each step."""
+        block, start = self.stepper.block, int(state.step)
+        edges = [start, *range((start // block + 1) * block, start + steps, block), start + steps]
+        tables, rows = [], []
+        for first, last in zip(edges, edges[1:], strict=False):
+            state, table = self._take_steps(state, self.pools, self.key, np.int32(last - first))
+            tables.append(table)
+            rows.append(slice(first % block, first % block + last - first))
+        parts = [
+            jax.tree.map(lambda column, r=r: column[r], t) for t, r in zip(jax.device_get(tables), rows, strict=True)
+        ]
+        return state, jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
+
+    def evaluate(self, state: TrainState) -> dict[str, float]:
+        """Returns the EMA weights' error, in percent, on clean labelled, validation and test examples."""
+        dataset, split = self.dataset, self.split
+        labeled = split.labeled[:: -(-len(split.labeled) // _MOST_LABELED_SCORED)]
+        scored = {"labeled_error": (dataset.x_train[labeled], dataset.y_train[labeled])}
+        if len(split.validation) >= self.num_classes:  # The paper's runs hold out a single image.
+            scored["validation_error"] = dataset.x_train[split.validation], dataset.y_train[split.validation]
+        if len(dataset.y_test):
+            scored["test_error"] = dataset.x_test, dataset.y_test
+        return {name: self.predictor.error(state.weights.ema_variables, *pair) for name, pair in scored.items()}
+
+    def _initial_state(self, key: jax.Array) -> TrainState:
+        variables = self.learner.classifier.initialize(key, self.example_shape)
+        return self.learner.initial_state(variables, self.num_classes)
+
+    def _block_size(self) -> int:
+        trace = self.learner.classifier.trace(self.state_shapes.weights.live_variables, self.example_shape)
+        if (shape := trace.out_avals[0].shape) != (1, self.num_classes):
+            raise UserError(f"The model must give {self.num_classes} logits an example, but gives {shape[1:]}.")
+        # On the CPU, the gradient of XLA's own convolution is many times slower inside a loop than outside.
+        return 1 if self.devices.platform == "cpu" and "conv_general_dilated" in str(trace) else STEPS_PER_BLOCK
+
+    def _check_sizes(self, own_model: bool) -> None:
+        config = self.config
+        if len(self.example_shape) != 3 and (config.shift or config.flip or not own_model):
+            raise UserError(
+                f"Examples of shape {self.example_shape} are not images. Reshape them to [height, width, channels], "
+                "or in Python pass your own model, with shift=0 and flip=False."
+            )
+        if config.steps * config.batch_size > MAX_STREAM_LENGTH:
+            raise UserError(f"--steps times --batch_size is over the limit of {MAX_STREAM_LENGTH:,} examples.")

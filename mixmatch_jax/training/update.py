@@ -1,0 +1,86 @@
+"""The one place where parameters and averages change."""
+
+import dataclasses
+import itertools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from mixmatch_jax.core import warmed_up_decay
+from mixmatch_jax.core.labels import PyTree
+from mixmatch_jax.methods import Batch, Method, Networks, Outcome, Output, Progress
+from mixmatch_jax.training.classifier import Classifier, Variables
+from mixmatch_jax.training.collectives import mean_over_devices
+from mixmatch_jax.training.state import TrainState, Weights
+
+
+class Draws(NamedTuple):
+    """The random choices that one update needs."""
+
+    method: Any
+    model_key: jax.Array  # For dropout and the like.
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """A model, a method and an optimizer. Its functions run on every device, and see the whole batch."""
+
+    classifier: Classifier
+    method: Method
+    optimizer: optax.GradientTransformation
+    total_steps: int
+    ema_decay: float
+    warm_up_averages: bool
+
+    def initial_state(self, variables: Variables, num_classes: int) -> TrainState:
+        statistics = dict(variables)
+        params = statistics.pop("params")
+        weights = Weights(params, jax.tree.map(jnp.copy, params), statistics)
+        return TrainState(jnp.int32(0), weights, self.optimizer.init(params), self.method.initial_state(num_classes))
+
+    def draw(self, key: jax.Array, rows: int) -> Draws:
+        method_key, model_key = jax.random.split(key)
+        return Draws(self.method.draw(method_key, rows), model_key)
+
+    def update(self, state: TrainState, batch: Batch, draws: Draws) -> tuple[TrainState, Outcome]:
+        """Takes one step."""
+        gradient, outcome = self.gradient(state, batch, draws)
+        updates, optimizer_state = self.optimizer.update(gradient, state.optimizer_state, state.weights.params)
+        params = optax.apply_updates(state.weights.params, updates)
+        ema_step_size = 1 - self._decay(self.ema_decay, state.step)
+        ema_params = optax.incremental_update(params, state.weights.ema_params, ema_step_size)
+        weights = Weights(params, ema_params, outcome.statistics)
+        return TrainState(state.step + 1, weights, optimizer_state, outcome.state), outcome
+
+    def gradient(self, state: TrainState, batch: Batch, draws: Draws) -> tuple[PyTree, Outcome]:
+        """Returns the gradient of the method's loss over the whole batch."""
+        steps_done = state.step.astype(jnp.float32)
+        # NaN makes it plain, at the first step, that a method reads the run's length without saying so.
+        length = self.total_steps if self.method.depends_on_length else jnp.nan
+        progress = Progress(steps_done * len(batch.labeled), steps_done / length, state.method_state)
+
+        def loss(params: PyTree) -> tuple[jax.Array, Outcome]:
+            outcome = self.method.loss(self._networks(state, params, draws.model_key), batch, draws.method, progress)
+            return outcome.loss, outcome._replace(metrics=dict(outcome.metrics))
+
+        gradient, outcome = jax.grad(loss, has_aux=True)(state.weights.params)
+        return mean_over_devices(gradient), outcome
+
+    def _networks(self, state: TrainState, params: PyTree, key: jax.Array) -> Networks:
+        calls = itertools.count()  # Gives each call its own dropout masks.
+
+        def run(params: PyTree, passes: jax.Array) -> Output:
+            variables = {"params": params, **state.weights.statistics}
+            call_key = jax.random.fold_in(key, next(calls))
+            return self.classifier.train_passes(variables, passes, call_key, lambda d: self._decay(d, state.step))
+
+        return Networks(
+            live=lambda passes: run(params, passes),
+            frozen=lambda passes: run(state.weights.params, passes),
+            ema=lambda passes: run(state.weights.ema_params, passes),
+        )
+
+    def _decay(self, decay: float, step: jax.Array) -> jax.Array:
+        return warmed_up_decay(decay, step) if self.warm_up_averages else jnp.float32(decay)

@@ -1,0 +1,110 @@
+"""A run's folder: what identifies the run, and the small files that describe it."""
+
+import contextlib
+import importlib.metadata
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import filelock
+from etils import epath
+
+import mixmatch_jax
+from mixmatch_jax.config import Config
+from mixmatch_jax.data import Scaling
+from mixmatch_jax.errors import UserError
+
+FORMAT = 1
+_RUN_FILES = ("split.json", "metrics.jsonl", "checkpoints", "result.json")
+
+
+class Manifest(NamedTuple):
+    """The contents of config.json."""
+
+    config: Config
+    data_fingerprint: str
+    class_names: tuple[str, ...]
+    example_shape: tuple[int, ...]
+    scaling: Scaling
+    own_model: Any  # A description of the model that was passed to `train`, or None.
+    own_optimizer: bool
+
+    @classmethod
+    def read(cls, workdir: epath.Path) -> "Manifest":
+        path = workdir / "config.json"
+        if not path.exists():
+            raise UserError(f"{workdir} holds no run: it has no config.json.")
+        try:
+            saved = json.loads(path.read_text())
+            if saved["format"] > FORMAT:
+                raise UserError(f"{workdir} was written by a newer mixmatch_jax. Upgrade to open it.")
+            data = saved["data"]
+            description = (tuple(data["class_names"]), tuple(data["example_shape"]), Scaling(**data["scaling"]))
+            config = Config.from_json(saved["config"])
+            return cls(config, data["fingerprint"], *description, saved["own_model"], saved["own_optimizer"])
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged, or belongs to another program ({error!r}).") from None
+
+    def write(self, workdir: epath.Path) -> None:
+        libraries = {name: importlib.metadata.version(name) for name in ("jax", "flax", "optax", "orbax-checkpoint")}
+        saved = {
+            "format": FORMAT,
+            "config": self.config.to_json(),
+            "data": {
+                "fingerprint": self.data_fingerprint,
+                "class_names": self.class_names,
+                "example_shape": self.example_shape,
+                "scaling": self.scaling._asdict(),
+            },
+            "own_model": self.own_model,
+            "own_optimizer": self.own_optimizer,
+            "versions": {"mixmatch_jax": mixmatch_jax.__version__} | libraries,
+        }
+        write_atomically(workdir / "config.json", json.dumps(saved, indent=2) + "\n")
+
+    def identity(self) -> dict[str, Any]:
+        others = {"data": self.data_fingerprint[:12], "own_model": self.own_model, "own_optimizer": self.own_optimizer}
+        return self.config.identity() | others
+
+
+@contextlib.contextmanager
+def claim(workdir: epath.Path, manifest: Manifest) -> Iterator[None]:
+    """Holds a folder for one run. A folder that holds anything else is refused and left untouched."""
+    _check_same_run(workdir, manifest)
+    workdir.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(workdir / ".lock", blocking=False)  # The system frees it if the process dies.
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"Another process is training in {workdir}. Stop it, or choose another --workdir.") from None
+    try:
+        _check_same_run(workdir, manifest)
+        yield
+    finally:
+        lock.release()
+
+
+def write_atomically(path: epath.Path, text: str) -> None:
+    """A reader, or a run that is killed meanwhile, sees the old file or the new one."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text)
+    partial.replace(path)
+
+
+def _check_same_run(workdir: epath.Path, manifest: Manifest) -> None:
+    if workdir.exists() and not workdir.is_dir():
+        raise UserError(f"{workdir} is a file. --workdir must be a folder.")
+    if not (workdir / "config.json").exists():
+        if foreign := [name for name in _RUN_FILES if (workdir / name).exists()]:
+            raise UserError(f"{workdir} has {foreign[0]} but no config.json. Choose another --workdir.")
+        return
+    saved, wanted = Manifest.read(workdir).identity(), manifest.identity()
+    differing = [name for name in wanted if name in saved and saved[name] != wanted[name]]
+    if differing == ["steps"]:
+        raise UserError(
+            f"The run in {workdir} has a schedule stretched over its {saved['steps']:,} steps, so its length "
+            "cannot change. Choose another --workdir."
+        )
+    if differing:
+        details = "; ".join(f"{name} is {saved[name]} there and {wanted[name]} here" for name in differing)
+        raise UserError(f"{workdir} holds a different run: {details}. Choose another --workdir.")
