@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 from jax import lax
 
-from mixmatch_jax.models.convolution import Padding, tuned_convolution
+from mixmatch_jax.models import tuned
 
 _LARGEST_WINDOW = 7  # The tuned path takes one slice for each position in the window.
 
@@ -22,7 +22,7 @@ def tune_convolutions(call: Callable[..., Any], args: Any, kwargs: Any, context:
     return tuned_layer.apply(layer.variables, *args, **kwargs)
 
 
-def _convolve(images: jax.Array, kernel: jax.Array, strides: Any, padding: Padding, **options: Any) -> jax.Array:
+def _convolve(images: jax.Array, kernel: jax.Array, strides: Any, padding: Any, **options: Any) -> jax.Array:
     ordinary = (
         images.ndim == 4
         and max(kernel.shape[:2]) <= _LARGEST_WINDOW
@@ -30,5 +30,6 @@ def _convolve(images: jax.Array, kernel: jax.Array, strides: Any, padding: Paddi
         and {*options["lhs_dilation"], *options["rhs_dilation"]} == {1}
     )
     if ordinary:
-        return tuned_convolution(images, kernel, tuple(strides), padding)
+        padding = padding if isinstance(padding, str) else tuple(map(tuple, padding))
+        return tuned.convolve(images, kernel, None, tuple(strides), padding)
     return lax.conv_general_dilated(images, kernel, strides, padding, **options)

@@ -1,18 +1,15 @@
 """The one convolution layer, with a plain path for accelerators and a tuned one for the CPU."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jax import lax
 
-from mixmatch_jax.models import winograd
+from mixmatch_jax.models import tuned
+from mixmatch_jax.models.activation import Activated, raw_array, value_of
 
 ConvolutionPath = Literal["auto", "plain", "tuned"]
-Padding = Any  # "SAME", "VALID", or a (before, after) pair for each of the two axes.
-
-_FEWEST_WINOGRAD_CHANNELS = 4  # With fewer, the transforms cost more than they save.
 
 
 def resolve_path(path: ConvolutionPath, platform: str) -> ConvolutionPath:
@@ -23,9 +20,9 @@ def resolve_path(path: ConvolutionPath, platform: str) -> ConvolutionPath:
 
 
 class Conv(nn.Module):
-    """A square convolution with SAME padding. Both paths hold the same parameters, and agree to rounding.
+    """A square convolution with SAME padding, for use in front of batch norm.
 
-    The tuned path has no forward-mode derivative: for `jax.jvp`, choose the plain one.
+    Both paths hold the same parameters and agree to rounding. The tuned one has no forward-mode derivative.
     """
 
     features: int
@@ -36,37 +33,18 @@ class Conv(nn.Module):
     path: ConvolutionPath = "auto"
 
     @nn.compact
-    def __call__(self, images: jax.Array) -> jax.Array:
-        shape = (self.size, self.size, images.shape[-1], self.features)
-        kernel = self.param("kernel", self.kernel_init, shape).astype(images.dtype)
-        tuned = resolve_path(self.path, jax.default_backend()) == "tuned" and not self.is_initializing()
-        outputs = (tuned_convolution if tuned else plain_convolution)(images, kernel, (self.stride,) * 2, "SAME")
+    def __call__(self, inputs: jax.Array | Activated) -> jax.Array:
+        like, strides = raw_array(inputs), (self.stride, self.stride)
+        shape = (self.size, self.size, like.shape[-1], self.features)
+        kernel = self.param("kernel", self.kernel_init, shape).astype(like.dtype)
+        bias = None
         if self.use_bias:
-            # Batch norm follows every convolution here and cancels its bias, so the true gradient is zero.
-            # Computing it would cost a pass over the activations, and hand Adam rounding noise to amplify.
-            bias = lax.stop_gradient(self.param("bias", nn.initializers.zeros, (self.features,)))
-            outputs += bias.astype(images.dtype)
-        return outputs
+            # Batch norm cancels the bias, so its true gradient is zero. Computing that would cost a pass
+            # over the activations, and hand Adam rounding noise to amplify.
+            bias = lax.stop_gradient(self.param("bias", nn.initializers.zeros, (self.features,))).astype(like.dtype)
 
-
-def plain_convolution(images: jax.Array, kernel: jax.Array, strides: tuple[int, int], padding: Padding) -> jax.Array:
-    """Convolves NHWC images with an HWIO kernel by XLA's own operation."""
-    return lax.conv_general_dilated(images, kernel, strides, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
-
-
-def tuned_convolution(images: jax.Array, kernel: jax.Array, strides: tuple[int, int], padding: Padding) -> jax.Array:
-    """Gives the same result without XLA's convolution, whose gradient crawls inside a loop on the CPU."""
-    window = kernel.shape[:2]
-    if isinstance(padding, str):
-        padding = lax.padtype_to_pads(images.shape[1:3], window, strides, padding)
-    keeps_size = window == (3, 3) and strides == (1, 1) and all(tuple(pair) == (1, 1) for pair in padding)
-    if keeps_size and images.shape[-1] >= _FEWEST_WINOGRAD_CHANNELS:
-        return winograd.convolve(images, kernel)
-    padded = jnp.pad(images, ((0, 0), *padding, (0, 0)))
-    height, width = (padded.shape[1 + axis] - window[axis] + 1 for axis in range(2))
-    patches = [
-        lax.slice(padded, (0, y, x, 0), (len(padded), y + height, x + width, padded.shape[3]), (1, *strides, 1))
-        for y in range(window[0])
-        for x in range(window[1])
-    ]
-    return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
+        if resolve_path(self.path, jax.default_backend()) == "tuned" and not self.is_initializing():
+            return tuned.convolve(inputs, kernel, bias, strides, "SAME")
+        layouts = ("NHWC", "HWIO", "NHWC")
+        outputs = lax.conv_general_dilated(value_of(inputs), kernel, strides, "SAME", dimension_numbers=layouts)
+        return outputs if bias is None else outputs + bias

@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from mixmatch_jax.models.activation import Activated, value_of
 from mixmatch_jax.models.convolution import Conv, ConvolutionPath
+from mixmatch_jax.models.normalization import DeferredBatchNorm
 
 
 class WideResNet(nn.Module):
@@ -24,9 +26,8 @@ class WideResNet(nn.Module):
     def __call__(self, images: jax.Array, train: bool) -> jax.Array:
         conv = functools.partial(Conv, path=self.convolution)
 
-        def activate(x: jax.Array) -> jax.Array:
-            norm = nn.BatchNorm(use_running_average=not train, momentum=0.999, epsilon=1e-3, dtype=self.dtype)
-            return nn.leaky_relu(norm(x), 0.1)
+        def activate(x: jax.Array) -> Activated:
+            return Activated(x, DeferredBatchNorm(not train, momentum=0.999, epsilon=1e-3)(x), slope=0.1)
 
         x = conv(16)(images.astype(self.dtype))
         for stage in range(self.stages):
@@ -34,11 +35,12 @@ class WideResNet(nn.Module):
             for block in range(self.blocks):
                 stride = 2 if stage > 0 and block == 0 else 1
                 activated = activate(x)
+                residual = conv(width, stride=stride)(activated)
+                residual = conv(width)(activate(residual))
                 shortcut = activated if stage == block == 0 else x
-                residual = activate(conv(width, stride=stride)(activated))
-                residual = conv(width)(residual)
-                if shortcut.shape[-1] != width:
+                if x.shape[-1] != width:
                     shortcut = conv(width, size=1, stride=stride)(shortcut)
-                x = shortcut + residual
-        features = activate(x).mean((1, 2), dtype=jnp.float32)
+                # Without the barrier, XLA sums all of a stage's earlier blocks again wherever x is used.
+                x = jax.lax.optimization_barrier(value_of(shortcut) + residual)
+        features = value_of(activate(x)).mean((1, 2), dtype=jnp.float32)
         return nn.Dense(self.num_classes, kernel_init=nn.initializers.glorot_normal())(features)

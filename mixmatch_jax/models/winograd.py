@@ -6,12 +6,14 @@ become 36 matrix products.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+
+Saved = tuple[jax.Array, jax.Array]
 
 _TILE = 4
 _INPUT_TRANSFORM = np.array(  # B'
@@ -29,41 +31,34 @@ _OUTPUT_TRANSFORM = np.array(  # A'
     [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 )
 _BOTH_KERNEL_AXES = np.kron(_KERNEL_TRANSFORM, _KERNEL_TRANSFORM)
-# Images are taken a few at a time, so that their tiles stay in the cache between the stages.
-_TILES_PER_CHUNK = 128
+
+
+def convolution_with(kernel: jax.Array) -> Callable[[jax.Array], jax.Array]:
+    """Returns a function that convolves NHWC images with a `[3, 3, in, out]` kernel, with SAME padding."""
+    weights = _transform_kernel(lax.stop_gradient(kernel))
+    mirrored_weights = _transform_kernel(kernel[::-1, ::-1].swapaxes(2, 3))
+    return lambda images: _convolve(images, weights, mirrored_weights)
 
 
 @jax.custom_vjp
-def convolve(images: jax.Array, kernel: jax.Array) -> jax.Array:
-    """Convolves `[batch, height, width, in]` images with a `[3, 3, in, out]` kernel, with SAME padding."""
-    return _forward(images, kernel)
+def _convolve(images: jax.Array, weights: jax.Array, mirrored_weights: jax.Array) -> jax.Array:
+    return _untile(_overlapping_tiles(images) @ weights, images.shape)
 
 
-@jax.jit
-def _forward(images: jax.Array, kernel: jax.Array) -> jax.Array:
-    weights = _transform_kernel(kernel)
-    outputs = lax.map(lambda chunk: _untile(_overlapping_tiles(chunk) @ weights, chunk.shape), _chunks(images))
-    return _unchunk(outputs, len(images))
+def _forward(images: jax.Array, weights: jax.Array, mirrored_weights: jax.Array) -> tuple[jax.Array, Saved]:
+    return _convolve(images, weights, mirrored_weights), (images, mirrored_weights)
 
 
-@jax.jit
-def _backward(inputs: tuple[jax.Array, jax.Array], output_gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
-    # The images' gradient is the output's gradient convolved with the mirrored kernel. That convolution
-    # is bilinear, so the kernel's gradient falls out of the same transformed tiles.
-    images, kernel = inputs
-    weights, pull_back = jax.vjp(lambda k: _transform_kernel(k[::-1, ::-1].swapaxes(2, 3)), kernel)
-
-    def add_chunk(total: jax.Array, chunks: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        image_chunk, gradient_chunk = chunks
-        tiles = _overlapping_tiles(gradient_chunk)
-        total += jnp.einsum("pto,pti->poi", tiles, _disjoint_tiles(image_chunk))
-        return total, _untile(tiles @ weights, image_chunk.shape)
-
-    total, image_gradient = lax.scan(add_chunk, jnp.zeros_like(weights), (_chunks(images), _chunks(output_gradient)))
-    return _unchunk(image_gradient, len(images)), pull_back(total)[0]
+def _backward(saved: Saved, output_gradient: jax.Array) -> tuple[jax.Array, None, jax.Array]:
+    # The images' gradient is the output's gradient convolved with the mirrored kernel. That is bilinear,
+    # so the kernel's gradient falls out of the same tiles, and reaches the kernel through its mirror image.
+    images, mirrored_weights = saved
+    tiles = _overlapping_tiles(output_gradient)
+    weight_gradient = jnp.einsum("pto,pti->poi", tiles, _disjoint_tiles(images))
+    return _untile(tiles @ mirrored_weights, images.shape), None, weight_gradient
 
 
-convolve.defvjp(lambda images, kernel: (_forward(images, kernel), (images, kernel)), _backward)
+_convolve.defvjp(_forward, _backward)
 
 
 def _transform_kernel(kernel: jax.Array) -> jax.Array:
@@ -82,7 +77,7 @@ def _disjoint_tiles(images: jax.Array) -> jax.Array:
 
 
 def _transform_tiles(matrix: np.ndarray, images: jax.Array, border: int) -> jax.Array:
-    height, width = (_TILE * _tiles_along(size) for size in images.shape[1:3])
+    height, width = (_TILE * tiles_along(size) for size in images.shape[1:3])
     margins = (border, border + height - images.shape[1]), (border, border + width - images.shape[2])
     padded = lax.optimization_barrier(jnp.pad(images, ((0, 0), *margins, (0, 0))))
     offsets = range(matrix.shape[1])
@@ -94,7 +89,7 @@ def _transform_tiles(matrix: np.ndarray, images: jax.Array, border: int) -> jax.
 def _untile(products: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Applies A' to `[36, tiles, channels]`, and lays the tiles out as images of the size in `shape`."""
     batch, height, width, _ = shape
-    rows, columns = _tiles_along(height), _tiles_along(width)
+    rows, columns = tiles_along(height), tiles_along(width)
     tiles = products.reshape(6, 6, batch, rows, columns, -1)
     for _ in range(2):
         tiles = _combine(_OUTPUT_TRANSFORM, [tiles[:, i] for i in range(6)])
@@ -112,17 +107,5 @@ def _combine(matrix: np.ndarray, parts: Sequence[jax.Array]) -> jax.Array:
     return lax.optimization_barrier(jnp.stack(rows))
 
 
-def _tiles_along(size: int) -> int:
+def tiles_along(size: int) -> int:
     return -(-size // _TILE)
-
-
-def _chunks(images: jax.Array) -> jax.Array:
-    batch, height, width, _ = images.shape
-    most = max(1, _TILES_PER_CHUNK // (_tiles_along(height) * _tiles_along(width)))
-    count = -(-batch // most)
-    padded = jnp.pad(images, ((0, -batch % count), (0, 0), (0, 0), (0, 0)))
-    return padded.reshape(count, -1, *images.shape[1:])
-
-
-def _unchunk(chunks: jax.Array, batch: int) -> jax.Array:
-    return chunks.reshape(-1, *chunks.shape[2:])[:batch]

@@ -23,7 +23,11 @@ def all_rows(passes: jax.Array) -> jax.Array:
     """Undoes `own_rows`. A sum, unlike `all_gather`, is known to `shard_map` to be the same everywhere."""
     is_mine = jnp.arange(lax.axis_size(AXIS)) == lax.axis_index(AXIS)
     spread = jnp.where(is_mine.reshape(-1, *[1] * (passes.ndim - 1)), passes[:, None], 0)
-    return lax.psum(spread, AXIS).reshape(len(passes), -1, *passes.shape[2:])
+    return total_over_devices(spread).reshape(len(passes), -1, *passes.shape[2:])
+
+
+def total_over_devices(values: PyTree) -> PyTree:
+    return lax.psum(values, AXIS)
 
 
 def mean_over_devices(values: PyTree) -> PyTree:

@@ -5,17 +5,16 @@ normalised over its own rows on all devices, and a row's dropout mask does not d
 """
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.training.collectives import AXIS, mean_over_devices
+from mixmatch_jax.models.normalization import Affine, DeferredBatchNorm, fit_to_batch
+from mixmatch_jax.training.collectives import total_over_devices
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,28 +38,17 @@ class PassLayers:
         call: Callable[..., jax.Array],
         x: jax.Array,
         use_running_average: bool | None = None,
-        mask: jax.Array | None = None,
-    ) -> jax.Array:
+        **options: Any,
+    ) -> jax.Array | Affine:
         if nn.merge_param("use_running_average", layer.use_running_average, use_running_average):
-            return call(x, use_running_average, mask=mask)
-        if mask is not None or layer.axis not in (-1, x.ndim - 1) or len(x) % self.row_numbers.size:
+            return call(x, use_running_average, **options)
+        if options.get("mask") is not None or layer.axis not in (-1, x.ndim - 1) or len(x) % self.row_numbers.size:
             raise UserError("BatchNorm must see the batch first and the features last, without a mask.")
-
-        by_pass = x.reshape(len(self.row_numbers), -1, x.shape[-1]).astype(jnp.float32)
-        mean, mean_square = mean_over_devices(jnp.stack([by_pass.mean(1), jnp.square(by_pass).mean(1)]))
-        variance = jnp.maximum(mean_square - jnp.square(mean), 0)
-
-        # The authors' TensorFlow layer tracks the unbiased variance.
-        count = by_pass.shape[1] * lax.axis_size(AXIS)
         decay = self.adjust_decay(layer.momentum)
-        for name, value in {"mean": mean[0], "var": variance[0] * count / max(count - 1, 1)}.items():
-            running = layer.get_variable("batch_stats", name)
-            layer.put_variable("batch_stats", name, decay * running + (1 - decay) * lax.stop_gradient(value))
-
-        scale = lax.rsqrt(variance + layer.epsilon) * layer.get_variable("params", "scale", 1.0)
-        offset = layer.get_variable("params", "bias", 0.0) - mean * scale
-        normalised = by_pass * scale[:, None] + offset[:, None]
-        return normalised.reshape(x.shape).astype(layer.dtype or jnp.promote_types(x.dtype, layer.param_dtype))
+        affine = fit_to_batch(layer, x, decay, len(self.row_numbers), total_over_devices)
+        if isinstance(layer, DeferredBatchNorm):
+            return affine
+        return affine(x).astype(layer.dtype or jnp.promote_types(x.dtype, layer.param_dtype))
 
     def _dropout(
         self,
@@ -75,5 +63,5 @@ class PassLayers:
             return call(inputs, deterministic, rng)
         key = layer.make_rng(layer.rng_collection) if rng is None else rng
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, self.row_numbers.ravel())
-        by_row = inputs.reshape(math.prod(self.row_numbers.shape), -1, *inputs.shape[1:])
+        by_row = inputs.reshape(self.row_numbers.size, -1, *inputs.shape[1:])
         return jax.vmap(lambda row, row_key: call(row, deterministic, row_key))(by_row, keys).reshape(inputs.shape)

@@ -14,8 +14,9 @@ from mixmatch_jax.training.logs import Logs
 from mixmatch_jax.training.tally import Tally
 from mixmatch_jax.training.trainer import Trainer
 
-# Long enough to hide the cost of a call, and short enough for the progress bar and for Ctrl-C.
-_SECONDS_PER_CALL = 4.0
+# On the CPU each call maps its working memory afresh, which takes up to a second. Longer calls would
+# hide more of that, but keep the progress bar and Ctrl-C waiting.
+SECONDS_PER_CALL = 8.0
 
 
 class Sitting:
@@ -47,7 +48,7 @@ class Sitting:
 
     def _advance(self, bar: tqdm) -> None:
         config = self._config
-        affordable = max(1, round(_SECONDS_PER_CALL / self._seconds_per_step)) if self._seconds_per_step else 1
+        affordable = max(1, round(SECONDS_PER_CALL / self._seconds_per_step)) if self._seconds_per_step else 1
         until_due = (every - self.step % every for every in (config.log_every, config.eval_every))
         count = min(affordable, config.steps - self.step, *until_due)
 

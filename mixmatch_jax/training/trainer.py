@@ -1,6 +1,7 @@
 """Assembles a configuration and a data set into compiled training and evaluation. It writes no files."""
 
 import functools
+import itertools
 
 import flax.linen as nn
 import jax
@@ -68,15 +69,12 @@ class Trainer:
         """Takes `steps` steps, using up `state`. Each metric has a row for each step."""
         block, start = self.stepper.block, int(state.step)
         edges = [start, *range((start // block + 1) * block, start + steps, block), start + steps]
-        tables, rows = [], []
-        for first, last in zip(edges, edges[1:], strict=False):
+        tables = []
+        for first, last in itertools.pairwise(edges):
             state, table = self._take_steps(state, self.pools, self.key, np.int32(last - first))
             tables.append(table)
-            rows.append(slice(first % block, first % block + last - first))
-        parts = [
-            jax.tree.map(lambda column, r=r: column[r], t) for t, r in zip(jax.device_get(tables), rows, strict=True)
-        ]
-        return state, jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
+        taken = slice(start % block, start % block + steps)
+        return state, jax.tree.map(lambda *columns: np.concatenate(columns)[taken], *jax.device_get(tables))
 
     def evaluate(self, state: TrainState) -> dict[str, float]:
         """Returns the EMA weights' error, in percent, on clean labelled, validation and test examples."""

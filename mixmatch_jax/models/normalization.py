@@ -1,0 +1,58 @@
+"""Batch norm as a scale and an offset, which the next convolution can apply while it reads its input."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+
+class Affine(NamedTuple):
+    """`x * scale + offset`. Row i of each applies to the i-th of equal runs of the batch."""
+
+    scale: jax.Array  # [groups, channels]
+    offset: jax.Array
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """Returns float32."""
+        grouped = x.reshape(len(self.scale), -1, x.shape[-1]).astype(jnp.float32)
+        return (grouped * self.scale[:, None] + self.offset[:, None]).reshape(x.shape)
+
+
+class DeferredBatchNorm(nn.BatchNorm):
+    """`nn.BatchNorm`, with the same variables, that returns its transform and leaves applying it to the caller."""
+
+    def __call__(self, x: jax.Array, use_running_average: bool | None = None) -> Affine:  # type: ignore[override]
+        if self.is_initializing():
+            super().__call__(x, use_running_average)
+        elif not nn.merge_param("use_running_average", self.use_running_average, use_running_average):
+            return fit_to_batch(self, x, self.momentum)
+        mean, variance = (self.get_variable("batch_stats", name)[None] for name in ("mean", "var"))
+        return _normalizing(self, mean, variance)
+
+
+def fit_to_batch(
+    layer: nn.BatchNorm,
+    x: jax.Array,
+    decay: float | jax.Array,
+    groups: int = 1,
+    total_over_devices: Callable[[Any], Any] = lambda sums: sums,
+) -> Affine:
+    """Normalises each group by its own statistics. The first group's move the layer's running statistics."""
+    grouped = x.reshape(groups, -1, x.shape[-1]).astype(jnp.float32)
+    count = grouped.shape[1] * total_over_devices(1.0)
+    mean, mean_square = total_over_devices(jnp.stack([grouped.sum(1), jnp.square(grouped).sum(1)])) / count
+    variance = jnp.maximum(mean_square - jnp.square(mean), 0)
+
+    # The authors' TensorFlow layer tracks the unbiased variance.
+    for name, value in {"mean": mean[0], "var": variance[0] * count / max(count - 1, 1)}.items():
+        running = layer.get_variable("batch_stats", name)
+        layer.put_variable("batch_stats", name, decay * running + (1 - decay) * lax.stop_gradient(value))
+    return _normalizing(layer, mean, variance)
+
+
+def _normalizing(layer: nn.BatchNorm, mean: jax.Array, variance: jax.Array) -> Affine:
+    scale = lax.rsqrt(variance + layer.epsilon) * layer.get_variable("params", "scale", 1.0)
+    return Affine(scale, layer.get_variable("params", "bias", 0.0) - mean * scale)

@@ -1,0 +1,70 @@
+"""Convolution for XLA's CPU backend, whose own is slow, and whose own gradient crawls inside a loop.
+
+Images are taken a few at a time, so that everything between the input and the output stays in the cache.
+"""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from mixmatch_jax.models import winograd
+from mixmatch_jax.models.activation import Activated, raw_array, value_of
+
+Pair = tuple[int, int]
+
+_FEWEST_WINOGRAD_CHANNELS = 4  # With fewer, the transforms cost more than they save.
+_WINOGRAD_TILES_PER_CHUNK = 128
+_PATCH_VALUES_PER_CHUNK = 2**17
+
+
+@functools.partial(jax.jit, static_argnames=("strides", "padding"))
+def convolve(
+    inputs: jax.Array | Activated,
+    kernel: jax.Array,
+    bias: jax.Array | None,
+    strides: Pair,
+    padding: str | tuple[Pair, Pair],
+) -> jax.Array:
+    """Convolves `[batch, height, width, in]` inputs with a `[height, width, in, out]` kernel."""
+    batch, height, width, channels = raw_array(inputs).shape
+    window = kernel.shape[:2]
+    margins = tuple(
+        lax.padtype_to_pads((height, width), window, strides, padding) if isinstance(padding, str) else padding
+    )
+    convolve_chunk: Callable[[jax.Array], jax.Array]
+    if (window, strides, margins) == ((3, 3), (1, 1), ((1, 1), (1, 1))) and channels >= _FEWEST_WINOGRAD_CHANNELS:
+        convolve_chunk = winograd.convolution_with(kernel)
+        chunk_size = _WINOGRAD_TILES_PER_CHUNK // (winograd.tiles_along(height) * winograd.tiles_along(width))
+    else:
+        convolve_chunk = functools.partial(_multiply_patches, kernel=kernel, strides=strides, margins=margins)
+        patch_values = height * width * channels * window[0] * window[1]
+        chunk_size = _PATCH_VALUES_PER_CHUNK * strides[0] * strides[1] // patch_values
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # Activating again beats storing the result.
+    def run_chunk(chunk: jax.Array | Activated) -> jax.Array:
+        outputs = convolve_chunk(value_of(chunk))
+        return outputs if bias is None else outputs + bias
+
+    outputs = lax.map(run_chunk, jax.tree.map(lambda leaf: _to_chunks(leaf, batch, chunk_size), inputs))
+    return outputs.reshape(-1, *outputs.shape[2:])[:batch]
+
+
+def _to_chunks(rows: jax.Array, batch: int, most: int) -> jax.Array:
+    """Gives each image its own row, and returns `[chunks, at most this many rows, ...]`, filled up with zeros."""
+    rows = jnp.repeat(rows, batch // len(rows), axis=0)
+    count = -(-batch // max(most, 2))  # XLA reduces over a single image many times more slowly than over two.
+    return jnp.pad(rows, [(0, -batch % count)] + [(0, 0)] * (rows.ndim - 1)).reshape(count, -1, *rows.shape[1:])
+
+
+def _multiply_patches(images: jax.Array, kernel: jax.Array, strides: Pair, margins: tuple[Pair, ...]) -> jax.Array:
+    padded = lax.optimization_barrier(jnp.pad(images, ((0, 0), *margins, (0, 0))))
+    height, width = padded.shape[1] - kernel.shape[0] + 1, padded.shape[2] - kernel.shape[1] + 1
+    patches = [
+        lax.slice(padded, (0, y, x, 0), (len(padded), y + height, x + width, padded.shape[3]), (1, *strides, 1))
+        for y in range(kernel.shape[0])
+        for x in range(kernel.shape[1])
+    ]
+    return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
