@@ -33,7 +33,8 @@ class Conv(nn.Module):
     path: ConvolutionPath = "auto"
 
     @nn.compact
-    def __call__(self, inputs: jax.Array | Activated) -> jax.Array:
+    def __call__(self, inputs: jax.Array | Activated, onto: jax.Array | None = None) -> jax.Array:
+        """Returns the convolution, plus `onto` if given, which saves the tuned path a pass over memory."""
         like, strides = raw_array(inputs), (self.stride, self.stride)
         shape = (self.size, self.size, like.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape).astype(like.dtype)
@@ -44,7 +45,7 @@ class Conv(nn.Module):
             bias = lax.stop_gradient(self.param("bias", nn.initializers.zeros, (self.features,))).astype(like.dtype)
 
         if resolve_path(self.path, jax.default_backend()) == "tuned" and not self.is_initializing():
-            return tuned.convolve(inputs, kernel, bias, strides, "SAME")
+            return tuned.convolve(inputs, kernel, bias, strides, "SAME", onto)
         layouts = ("NHWC", "HWIO", "NHWC")
         outputs = lax.conv_general_dilated(value_of(inputs), kernel, strides, "SAME", dimension_numbers=layouts)
-        return outputs if bias is None else outputs + bias
+        return sum((term for term in (bias, onto) if term is not None), start=outputs)

@@ -10,15 +10,17 @@ from jax import lax
 
 
 class Affine(NamedTuple):
-    """`x * scale + offset`. Row i of each applies to the i-th of equal runs of the batch."""
+    """`x * scale + offset`, with a row of each for every example, since passes differ in their statistics."""
 
-    scale: jax.Array  # [groups, channels]
+    scale: jax.Array  # [batch, channels]
     offset: jax.Array
 
     def __call__(self, x: jax.Array) -> jax.Array:
         """Returns float32."""
-        grouped = x.reshape(len(self.scale), -1, x.shape[-1]).astype(jnp.float32)
-        return (grouped * self.scale[:, None] + self.offset[:, None]).reshape(x.shape)
+        spatial_axes = range(1, x.ndim - 1)
+        return x.astype(jnp.float32) * jnp.expand_dims(self.scale, spatial_axes) + jnp.expand_dims(
+            self.offset, spatial_axes
+        )
 
 
 class DeferredBatchNorm(nn.BatchNorm):
@@ -30,7 +32,7 @@ class DeferredBatchNorm(nn.BatchNorm):
         elif not nn.merge_param("use_running_average", self.use_running_average, use_running_average):
             return fit_to_batch(self, x, self.momentum)
         mean, variance = (self.get_variable("batch_stats", name)[None] for name in ("mean", "var"))
-        return _normalizing(self, mean, variance)
+        return _normalizing(self, mean, variance, len(x))
 
 
 def fit_to_batch(
@@ -41,18 +43,22 @@ def fit_to_batch(
     total_over_devices: Callable[[Any], Any] = lambda sums: sums,
 ) -> Affine:
     """Normalises each group by its own statistics. The first group's move the layer's running statistics."""
-    grouped = x.reshape(groups, -1, x.shape[-1]).astype(jnp.float32)
-    count = grouped.shape[1] * total_over_devices(1.0)
-    mean, mean_square = total_over_devices(jnp.stack([grouped.sum(1), jnp.square(grouped).sum(1)])) / count
+    wide, spatial_axes = x.astype(jnp.float32), range(1, x.ndim - 1)
+    # Summed in two stages: in one, a GPU has only a few sums to work on, and most of it idles.
+    by_example = jnp.stack(lax.optimization_barrier((wide.sum(spatial_axes), jnp.square(wide).sum(spatial_axes))))
+    count = x.size // x.shape[-1] // groups * total_over_devices(1.0)
+    mean, mean_square = total_over_devices(by_example.reshape(2, groups, -1, x.shape[-1]).sum(2)) / count
     variance = jnp.maximum(mean_square - jnp.square(mean), 0)
 
     # The authors' TensorFlow layer tracks the unbiased variance.
     for name, value in {"mean": mean[0], "var": variance[0] * count / max(count - 1, 1)}.items():
         running = layer.get_variable("batch_stats", name)
         layer.put_variable("batch_stats", name, decay * running + (1 - decay) * lax.stop_gradient(value))
-    return _normalizing(layer, mean, variance)
+    return _normalizing(layer, mean, variance, len(x))
 
 
-def _normalizing(layer: nn.BatchNorm, mean: jax.Array, variance: jax.Array) -> Affine:
+def _normalizing(layer: nn.BatchNorm, mean: jax.Array, variance: jax.Array, batch: int) -> Affine:
     scale = lax.rsqrt(variance + layer.epsilon) * layer.get_variable("params", "scale", 1.0)
-    return Affine(scale, layer.get_variable("params", "bias", 0.0) - mean * scale)
+    offset = layer.get_variable("params", "bias", 0.0) - mean * scale
+    by_example = (jnp.repeat(by_group, batch // len(mean), axis=0) for by_group in (scale, offset))
+    return lax.optimization_barrier(Affine(*by_example))  # The same two stages, for the gradient.

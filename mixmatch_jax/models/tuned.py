@@ -5,6 +5,7 @@ Images are taken a few at a time, so that everything between the input and the o
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,8 +28,9 @@ def convolve(
     bias: jax.Array | None,
     strides: Pair,
     padding: str | tuple[Pair, Pair],
+    onto: jax.Array | None = None,
 ) -> jax.Array:
-    """Convolves `[batch, height, width, in]` inputs with a `[height, width, in, out]` kernel."""
+    """Convolves `[batch, height, width, in]` inputs with a `[height, width, in, out]` kernel, and adds `onto`."""
     batch, height, width, channels = raw_array(inputs).shape
     window = kernel.shape[:2]
     margins = tuple(
@@ -48,13 +50,23 @@ def convolve(
         outputs = convolve_chunk(value_of(chunk))
         return outputs if bias is None else outputs + bias
 
-    outputs = lax.map(run_chunk, jax.tree.map(lambda leaf: _to_chunks(leaf, batch, chunk_size), inputs))
+    chunks = jax.tree.map(lambda leaf: _to_chunks(leaf, chunk_size), inputs)
+    if onto is None:
+        outputs = lax.map(run_chunk, chunks)
+    else:
+
+        def add_chunk(total: jax.Array, numbered: tuple[jax.Array, Any]) -> tuple[jax.Array, None]:
+            number, chunk = numbered
+            return total.at[number].add(run_chunk(chunk), mode="promise_in_bounds"), None
+
+        onto = _to_chunks(onto, chunk_size)
+        outputs, _ = lax.scan(add_chunk, onto, (jnp.arange(len(onto)), chunks))
     return outputs.reshape(-1, *outputs.shape[2:])[:batch]
 
 
-def _to_chunks(rows: jax.Array, batch: int, most: int) -> jax.Array:
-    """Gives each image its own row, and returns `[chunks, at most this many rows, ...]`, filled up with zeros."""
-    rows = jnp.repeat(rows, batch // len(rows), axis=0)
+def _to_chunks(rows: jax.Array, most: int) -> jax.Array:
+    """`[batch, ...]` -> `[chunks, at most this many rows, ...]`, filled up with zeros."""
+    batch = len(rows)
     count = -(-batch // max(most, 2))  # XLA reduces over a single image many times more slowly than over two.
     return jnp.pad(rows, [(0, -batch % count)] + [(0, 0)] * (rows.ndim - 1)).reshape(count, -1, *rows.shape[1:])
 
@@ -67,4 +79,9 @@ def _multiply_patches(images: jax.Array, kernel: jax.Array, strides: Pair, margi
         for y in range(kernel.shape[0])
         for x in range(kernel.shape[1])
     ]
-    return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
+    weights = kernel.reshape(-1, kernel.shape[-1])
+    rows = jnp.concatenate(patches, -1).reshape(len(images), -1, len(weights))
+    if len(weights) < rows.shape[1]:  # As a product for each image, a small kernel's gradient needs no transposing.
+        weights = jnp.broadcast_to(weights, (len(rows), *weights.shape))
+    outputs = rows @ weights
+    return outputs.reshape(*patches[0].shape[:3], -1)

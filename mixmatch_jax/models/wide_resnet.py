@@ -35,12 +35,11 @@ class WideResNet(nn.Module):
             for block in range(self.blocks):
                 stride = 2 if stage > 0 and block == 0 else 1
                 activated = activate(x)
-                residual = conv(width, stride=stride)(activated)
-                residual = conv(width)(activate(residual))
+                hidden = conv(width, stride=stride)(activated)
+                last_conv = conv(width)  # Numbered before the shortcut's.
                 shortcut = activated if stage == block == 0 else x
                 if x.shape[-1] != width:
                     shortcut = conv(width, size=1, stride=stride)(shortcut)
-                # Without the barrier, XLA sums all of a stage's earlier blocks again wherever x is used.
-                x = jax.lax.optimization_barrier(value_of(shortcut) + residual)
+                x = last_conv(activate(hidden), onto=value_of(shortcut))
         features = value_of(activate(x)).mean((1, 2), dtype=jnp.float32)
         return nn.Dense(self.num_classes, kernel_init=nn.initializers.glorot_normal())(features)
