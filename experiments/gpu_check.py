@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 from jax.flatten_util import ravel_pytree
 
 from experiments.benchmark_step import GPU_BASELINES, benchmark, format_table
@@ -30,7 +31,7 @@ def compare_numerics(dataset: Dataset) -> dict[str, Any]:
         trainer = Trainer(config, dataset, devices=Devices(jax.devices(platform)[:1]))
         state, metrics = trainer.advance(trainer.initial_state(), 1)
         # After one step, Adam's first moment is a multiple of the gradient.
-        gradient = jax.device_get(state.optimizer_state[0][0].mu)  # type: ignore[index,union-attr]
+        gradient = jax.device_get(optax.tree.get(state.optimizer_state, "mu"))
         return float(metrics["loss"][0]), np.asarray(ravel_pytree(gradient)[0])
 
     cpu_loss, cpu_gradient = first_step("cpu", "float32")
@@ -40,6 +41,15 @@ def compare_numerics(dataset: Dataset) -> dict[str, Any]:
         distance = float(np.linalg.norm(gradient - cpu_gradient) / np.linalg.norm(cpu_gradient))
         results[precision] = {"loss": abs(loss / cpu_loss - 1), "gradient": distance, "agrees": distance < tolerance}
     return results
+
+
+def resumes_exactly(config: Config, dataset: Dataset) -> dict[str, Any]:
+    """Compares 64 steps with 32, a trip through the host, and 32 more."""
+    trainer = Trainer(config, dataset)
+    whole, _ = trainer.advance(trainer.initial_state(), 64)
+    half, _ = trainer.advance(trainer.initial_state(), 32)
+    resumed, _ = trainer.advance(trainer.devices.replicate(jax.device_get(half)), 32)
+    return {"bit_for_bit": jax.tree.all(jax.tree.map(np.array_equal, whole, resumed))}
 
 
 def short_run(config: Config, dataset: Dataset) -> dict[str, Any]:
@@ -69,6 +79,7 @@ def main(arguments: Sequence[str]) -> None:
         print(name, format_table(result) if name == "benchmark" else result, sep="\n", flush=True)
 
     record("numerics", compare_numerics(dataset))
+    record("resuming", resumes_exactly(config, dataset))
     record("run", short_run(config, dataset))
     record("benchmark", benchmark(config, "cuda", rounds=5, baselines=GPU_BASELINES))
     if not all(row["agrees"] for row in results["numerics"].values()):

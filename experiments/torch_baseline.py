@@ -23,8 +23,8 @@ class Activate(nn.BatchNorm2d):
     """Batch norm and leaky ReLU. Only a pass with `track` set moves the running statistics."""
 
     def forward(self, x: Tensor, track: bool) -> Tensor:
-        running = (self.running_mean, self.running_var) if track else (None, None)
-        normalised = functional.batch_norm(x, *running, self.weight, self.bias, True, 0.001, 1e-3)
+        mean, variance = (self.running_mean, self.running_var) if track else (None, None)
+        normalised = functional.batch_norm(x, mean, variance, self.weight, self.bias, True, 0.001, 1e-3)
         return functional.leaky_relu(normalised, 0.1, inplace=True)
 
 

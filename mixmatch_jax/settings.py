@@ -61,7 +61,7 @@ def settings_of(owner: Any) -> list[Setting]:
         choices = typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
         kind = type(choices[0]) if choices else hint
         if kind in _ACCEPTED:
-            declared = {"help": "", "identity": True, "limits": {}} | dict(field.metadata)
+            declared: dict[str, Any] = {"help": "", "identity": True, "limits": {}} | dict(field.metadata)
             details = (declared["help"], declared["identity"], declared["limits"])
             found.append(Setting(field.name, kind, choices, optional, *details))
     return found

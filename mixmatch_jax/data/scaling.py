@@ -17,13 +17,15 @@ class Scaling(NamedTuple):
 
     @classmethod
     def fit(cls, inputs: np.ndarray, rule: Literal["range", "standard"]) -> "Scaling":
-        """Fits on training inputs. "range" maps them onto [-1, 1]; "standard" standardises each channel.
+        """Fits on training inputs. "standard" standardises each channel.
+
+        "range" maps 0 to 255, or for types other than uint8 the smallest to the largest value, onto [-1, 1].
 
         >>> Scaling.fit(np.array([[0], [255]], np.uint8), "range")
         Scaling(center=[127.5], spread=[127.5])
         """
         if rule == "range":
-            low, high = float(inputs.min()), float(inputs.max())
+            low, high = (0, 255) if inputs.dtype == np.uint8 else (float(inputs.min()), float(inputs.max()))
             return cls([(high + low) / 2], [(high - low) / 2 or 1.0])
         values = inputs.reshape(-1, inputs.shape[-1])
         mean = values.mean(0, dtype=np.float64)
@@ -32,4 +34,4 @@ class Scaling(NamedTuple):
         return cls(mean.tolist(), np.where(deviation > 0, deviation, 1.0).tolist())
 
     def __call__(self, inputs: jax.Array) -> jax.Array:
-        return (inputs.astype(jnp.float32) - np.float32(self.center)) / np.float32(self.spread)
+        return (inputs.astype(jnp.float32) - jnp.array(self.center)) / jnp.array(self.spread)

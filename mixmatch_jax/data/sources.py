@@ -37,7 +37,7 @@ def _digits() -> Dataset:
 
     digits = load_digits()
     test, train = np.split(np.random.RandomState(0).permutation(len(digits.target)), [_DIGITS_TEST_SIZE])
-    images = digits.images.astype(np.uint8)
+    images = digits.images
     return Dataset.from_arrays(images[train], digits.target[train], images[test], digits.target[test])
 
 

@@ -31,8 +31,8 @@ class DeferredBatchNorm(nn.BatchNorm):
             super().__call__(x, use_running_average)
         elif not nn.merge_param("use_running_average", self.use_running_average, use_running_average):
             return fit_to_batch(self, x, self.momentum)
-        mean, variance = (self.get_variable("batch_stats", name)[None] for name in ("mean", "var"))
-        return _normalizing(self, mean, variance, len(x))
+        running = self.variables["batch_stats"]
+        return _normalizing(self, running["mean"][None], running["var"][None], len(x))
 
 
 def fit_to_batch(
@@ -52,7 +52,7 @@ def fit_to_batch(
 
     # The authors' TensorFlow layer tracks the unbiased variance.
     for name, value in {"mean": mean[0], "var": variance[0] * count / max(count - 1, 1)}.items():
-        running = layer.get_variable("batch_stats", name)
+        running = layer.variables["batch_stats"][name]
         layer.put_variable("batch_stats", name, decay * running + (1 - decay) * lax.stop_gradient(value))
     return _normalizing(layer, mean, variance, len(x))
 

@@ -38,6 +38,8 @@ def convolve(
     )
     convolve_chunk: Callable[[jax.Array], jax.Array]
     if (window, strides, margins) == ((3, 3), (1, 1), ((1, 1), (1, 1))) and channels >= _FEWEST_WINOGRAD_CHANNELS:
+        # Under shard_map, this marks the kernel as varying between devices, as its hand-written gradient does.
+        kernel += jnp.zeros_like(raw_array(inputs), shape=())
         convolve_chunk = winograd.convolution_with(kernel)
         chunk_size = _WINOGRAD_TILES_PER_CHUNK // (winograd.tiles_along(height) * winograd.tiles_along(width))
     else:

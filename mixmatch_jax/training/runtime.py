@@ -25,7 +25,7 @@ def set_up(config: Config | None = None) -> None:
         jax.config.update("jax_num_cpu_devices", count)
     except RuntimeError:
         raise UserError("set_up must be called before JAX computes anything.") from None
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_compilation_cache_max_size", _COMPILATION_CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

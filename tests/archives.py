@@ -1,0 +1,66 @@
+"""Makes data sets in their original formats, and feeds them to TFDS's stock builders without a network.
+
+Run as a program, it decodes each source in a folder of archives, as the product's child process would.
+"""
+
+import hashlib
+import io
+import sys
+import tarfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from mixmatch_jax.data import tfds_cache, tfds_decode
+
+
+def write_tar(path, files):
+    with tarfile.open(path, "w:gz", compresslevel=1) as archive:
+        for name, contents in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(contents)
+            archive.addfile(member, io.BytesIO(contents))
+
+
+def cifar_records(images, *labels):
+    return np.column_stack([*labels, images.transpose(0, 3, 1, 2).reshape(len(images), -1)]).astype(np.uint8).tobytes()
+
+
+def names(count):
+    return "\n".join(f"class{number}" for number in range(count)).encode()
+
+
+def write_cifar10(folder, x_train, y_train, x_test, y_test):
+    parts = zip(np.array_split(x_train, 5), np.array_split(y_train, 5), strict=True)
+    files = {f"data_batch_{number}.bin": cifar_records(*part) for number, part in enumerate(parts, 1)}
+    files |= {"test_batch.bin": cifar_records(x_test, y_test), "batches.meta.txt": names(10)}
+    write_tar(folder / "cifar-10-binary.tar.gz", {f"cifar-10-batches-bin/{name}": data for name, data in files.items()})
+
+
+def expect_local_checksums(tfds, name, manual_dir):
+    """TFDS takes an archive from its manual folder, provided that the checksum is the one on record."""
+    kind = tfds.builder_cls(name)
+    local = {}
+    for url, official in kind.url_infos.items():
+        contents = (manual_dir / official.filename).read_bytes()
+        local[url] = type(official)(len(contents), hashlib.sha256(contents).hexdigest(), official.filename)
+    return mock.patch.object(kind, "url_infos", local)
+
+
+def main(data_dir, file_format, *sources):
+    import tensorflow_datasets as tfds
+
+    for source in sources:
+        name = source.partition("+")[0]
+        with expect_local_checksums(tfds, name, Path(data_dir) / "downloads" / "manual"):
+            if file_format == "tfrecord":  # As a user may have prepared it long ago, in several shards.
+                config = tfds.download.DownloadConfig(try_download_gcs=False, num_shards=3)
+                tfds.builder(name).download_and_prepare(download_config=config, file_format=file_format)
+            else:
+                tfds_cache.cache_folder(source).mkdir(parents=True)
+                tfds_decode.decode(source, tfds_cache.cache_folder(source))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

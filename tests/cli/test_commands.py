@@ -1,0 +1,81 @@
+import json
+import re
+
+import pytest
+
+from mixmatch_jax import UserError, configure
+from mixmatch_jax.cli.main import Parser
+from mixmatch_jax.cli.train import parse
+from tests.helpers import TINY_NETWORK, flags, metric_lines, mixmatch, python
+
+
+def parsed(command):
+    return parse(Parser("mixmatch train", None), command.split())
+
+
+def test_every_setting_is_a_flag():
+    config, workdir = parsed("cifar10 --labels all --temperature=0.3 --noflip --warm_up_averages false --workdir w")
+    assert config == configure("cifar10", labels=None, temperature=0.3, flip=False, warm_up_averages=False)
+    assert workdir == "w"
+
+
+def test_the_default_workdir_follows_the_runs_identity():
+    assert parsed("")[1] == parsed("digits --steps 9999 --devices 2")[1] != parsed("--split_seed 2")[1]
+
+
+def test_a_preset_does_not_throw_away_the_labels_of_other_data():
+    assert parsed("--data mine.npz")[0].labels is None
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("cifar1", "Did you mean cifar10"),
+        ("--method MixMatch", "Did you mean mixmatch"),
+        ("--method supervised --temperature 1", "unrecognized arguments: --temperature"),
+        ("--steps many", "invalid int value: 'many'"),
+        ("--steps 0", "steps must be at least 1"),
+        ("--learning_rate nan", "must be finite"),
+        ("--precision half", "one of auto, float32, bfloat16"),
+    ],
+)
+def test_mistakes_are_named(command, message):
+    with pytest.raises(UserError, match=message):
+        parsed(command)
+
+
+def test_train_then_eval(tmp_path):
+    command = ["train", *flags(steps=10, batch_size=16, **TINY_NETWORK)]
+    trained = mixmatch(*command, cwd=tmp_path)
+    assert trained.returncode == 0, trained.stderr
+    assert re.search(r"10/10 \[.*<.*step/s", trained.stderr)
+    (workdir,) = (tmp_path / "runs").iterdir()
+    logged = f"test error {metric_lines(workdir)[-1]['test_error']:.2f}%"
+    assert logged in trained.stdout
+    assert logged in mixmatch("eval", workdir).stdout
+
+    refused = mixmatch(*command, "--seed=1", "--workdir", workdir)
+    assert refused.returncode == 1
+    assert refused.stderr.splitlines() == [
+        f"error: {workdir} holds a different run: seed is 0 there and 1 here. Choose another --workdir."
+    ]
+
+
+def test_help_and_import_load_nothing_heavy():
+    helped = python("-X", "importtime", "-m", "mixmatch_jax", "--help")
+    assert "train" in helped.stdout
+    assert not re.search(r"\| +(jax|numpy)$", helped.stderr, re.MULTILINE)
+
+
+def test_importing_sets_no_option_touches_no_device_and_core_stands_alone():
+    script = """
+import json, sys, jax
+before = dict(jax.config.values)
+from mixmatch_jax import mixup
+alone = not {"flax", "orbax", "sklearn"} & sys.modules.keys()
+from mixmatch_jax import load, set_up, train
+unchanged = all(jax.config.values[name] == value for name, value in before.items())
+set_up()  # It fails if a device has been touched.
+print(json.dumps([alone, unchanged, "tensorflow" in sys.modules]))
+"""
+    assert json.loads(python("-c", script).stdout) == [True, True, False]

@@ -1,0 +1,60 @@
+"""Small models and runs that compile quickly."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from mixmatch_jax import configure
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+TINY_NETWORK = dict(filters=4, stages=1, blocks=1)
+
+
+class Perceptron(nn.Module):
+    classes: int = 10
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, x, train):
+        x = nn.Dense(64, use_bias=False)(x.reshape(len(x), -1))
+        x = nn.relu(nn.BatchNorm(not train, momentum=0.999)(x))
+        return nn.Dense(self.classes)(nn.Dropout(self.dropout, deterministic=not train)(x))
+
+
+def small_config(**overrides):
+    return configure("digits", **dict(steps=20, batch_size=16, devices=1, log_every=5, eval_every=10) | overrides)
+
+
+def flat(tree):
+    return np.asarray(ravel_pytree(jax.device_get(tree))[0])
+
+
+def metric_lines(workdir):
+    """Returns the lines without their timings."""
+    lines = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    return [{name: value for name, value in line.items() if name != "seconds"} for line in lines]
+
+
+def snapshot(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+
+
+def flags(**settings):
+    return [f"--{name}={value}" for name, value in settings.items()]
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=500)
+
+
+def mixmatch(*arguments, **options):
+    return python("-m", "mixmatch_jax", *arguments, **options)

@@ -1,0 +1,161 @@
+import dataclasses
+import json
+import os
+import shutil
+import signal
+
+import numpy as np
+import optax
+import pytest
+from tensorboard.compat.proto.event_pb2 import Event
+
+from mixmatch_jax import Dataset, UserError, load, train
+from mixmatch_jax.training.interrupts import Interrupted
+from mixmatch_jax.training.logs import Logs
+from tests.helpers import TINY_NETWORK, Perceptron, flat, metric_lines, small_config, snapshot
+
+
+def run(workdir, data=None, model=None, optimizer=None, **settings):
+    model = model or Perceptron()
+    return train(small_config(**settings), workdir, data=data, model=model, optimizer=optimizer, quiet=True)
+
+
+def weights(workdir):
+    loaded = load(workdir, model=Perceptron())
+    return flat((loaded.live_variables, loaded.ema_variables))
+
+
+def after_logging(monkeypatch, step, action):
+    write = Logs.write
+
+    def write_and_act(self, line):
+        write(self, line)
+        if line["step"] == step:
+            monkeypatch.setattr(Logs, "write", write)
+            action()
+
+    monkeypatch.setattr(Logs, "write", write_and_act)
+
+
+def read_events(workdir):
+    """A record is a length, a checksum, the event and another checksum."""
+    (path,) = workdir.glob("events.out.tfevents*")
+    data = path.read_bytes()
+    while data:
+        size = int.from_bytes(data[:8], "little")
+        yield Event.FromString(data[12 : 12 + size])
+        data = data[16 + size :]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    run(workdir := tmp_path_factory.mktemp("finished"))
+    return workdir
+
+
+def test_a_run_writes_its_files(finished):
+    lines, result = metric_lines(finished), json.loads((finished / "result.json").read_text())
+    assert [line["step"] for line in lines] == [5, 10, 15, 20]
+    assert (result["steps"], result["test_error"]) == (20, lines[-1]["test_error"])
+    assert result["median_test_error"] == (lines[1]["test_error"] + lines[3]["test_error"]) / 2
+    assert 0 < 20 * result["seconds_per_step"] < result["seconds"]
+    assert len(json.loads((finished / "split.json").read_text())["labeled"]) == 40
+    assert json.loads((finished / "config.json").read_text())["format"] == 1
+    losses = [(e.step, v.simple_value) for e in read_events(finished) for v in e.summary.value if v.tag == "loss"]
+    assert losses == [(line["step"], np.float32(line["loss"])) for line in lines]
+
+
+def test_load_gives_the_logged_error(finished, digits):
+    loaded, logged = load(finished, model=Perceptron()), metric_lines(finished)[-1]["test_error"]
+    assert (loaded.config, loaded.step) == (small_config(), 20)
+    assert loaded.test_error() == logged
+    assert 100 * np.mean(loaded.predict(digits.x_test[..., 0]).argmax(1) != digits.y_test) == pytest.approx(logged)
+
+
+def test_an_extended_run_equals_an_uninterrupted_one(tmp_path, finished):
+    run(tmp_path, steps=7)
+    result = run(tmp_path)
+    np.testing.assert_array_equal(weights(tmp_path), weights(finished))
+    assert [line for line in metric_lines(tmp_path) if line["step"] != 7] == metric_lines(finished)
+    assert result.median_test_error == json.loads((finished / "result.json").read_text())["median_test_error"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_the_run_resumes_exactly(tmp_path, finished, monkeypatch, number):
+    after_logging(monkeypatch, 15, lambda: os.kill(os.getpid(), number))
+    with pytest.raises(Interrupted, match="saved at step 15"):
+        run(tmp_path)
+    run(tmp_path)
+    np.testing.assert_array_equal(weights(tmp_path), weights(finished))
+    assert metric_lines(tmp_path) == metric_lines(finished)
+
+
+def test_lines_after_the_last_checkpoint_are_not_doubled(tmp_path, finished, monkeypatch):
+    run(tmp_path, steps=10)
+    after_logging(monkeypatch, 15, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run(tmp_path)
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 2')
+    run(tmp_path)
+    assert metric_lines(tmp_path) == metric_lines(finished)
+    assert [event.step for event in read_events(tmp_path)] == [0, 5, 10, 15, 20]
+
+
+def test_a_finished_run_is_not_repeated(tmp_path, finished):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    assert dataclasses.asdict(run(tmp_path)) == json.loads((finished / "result.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (dict(labels=50, temperature=1), r"labels is 40 there and 50 here; method\.temperature is 0\.5 there and 1\.0"),
+        (dict(method="supervised"), "method is mixmatch there and supervised here"),
+        (dict(model=Perceptron(dropout=0.1)), "own_model"),
+        (dict(optimizer=optax.sgd(0.1)), "own_optimizer"),
+        (dict(data=Dataset.from_arrays(np.zeros((50, 8, 8)), np.arange(50) % 10)), "data is"),
+        (dict(steps=10), "already at step 20"),
+    ],
+)
+def test_a_different_run_is_refused_and_nothing_is_touched(finished, changes, message):
+    before = {path: contents for path, contents in snapshot(finished).items() if path.name != ".lock"}
+    with pytest.raises(UserError, match=message):
+        run(finished, **changes)
+    assert {path: contents for path, contents in snapshot(finished).items() if path.name != ".lock"} == before
+
+
+def test_another_programs_folder_is_refused(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("precious")
+    with pytest.raises(UserError, match=r"no config\.json"):
+        run(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_a_run_moves_between_convolution_paths_and_device_counts(tmp_path):
+    def loss_after(name, *sittings):
+        for steps, convolution, devices in sittings:
+            config = small_config(steps=steps, convolution=convolution, devices=devices, **TINY_NETWORK)
+            train(config, tmp_path / name, quiet=True)
+        return metric_lines(tmp_path / name)[-1]["loss"]
+
+    moved = loss_after("moved", (5, "plain", 1), (10, "tuned", 2))
+    assert moved == pytest.approx(loss_after("stayed", (10, "plain", 1)), rel=1e-3)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
+    with pytest.raises(UserError, match=r"finite at step \d+\. --learning_rate"):
+        run(tmp_path, learning_rate=1e30)
+    assert not list((tmp_path / "checkpoints").iterdir())
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path, finished):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    shutil.rmtree(tmp_path / "checkpoints/20/weights")
+    with pytest.raises(UserError, match=r"Cannot read .*checkpoints/20"):
+        run(tmp_path, steps=30)
+
+
+def test_data_without_a_test_set_has_no_score(tmp_path, digits):
+    assert run(tmp_path, data=Dataset.from_arrays(digits.x_train, digits.y_train)).test_error is None
+    assert load(tmp_path, model=Perceptron()).test_error("digits") < 90
