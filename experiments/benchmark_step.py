@@ -7,7 +7,6 @@ import contextlib
 import json
 import multiprocessing
 import os
-import resource
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -98,7 +97,9 @@ def _time_steps(count: int) -> float:
 
 
 def _peak_megabytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    """Not ru_maxrss, which a child process inherits from its parent. 0 where there is no /proc."""
+    status = Path("/proc/self/status")
+    return int(status.read_text().split("VmHWM:")[1].split()[0]) // 1024 if status.exists() else 0
 
 
 def format_table(results: dict[str, Any]) -> str:

@@ -13,6 +13,7 @@ from mixmatch_jax.settings import check_settings, setting, settings_of
 class Config:
     """Build one with `configure`. Each field, and each field of the method, is a flag of `mixmatch train`."""
 
+    preset: str = setting("cifar10", "The preset that a report describes this run against.", identity=False)
     method: Method = dataclasses.field(default_factory=MixMatch)
 
     # A run is tied to the contents of its data, not to where they are kept.
@@ -20,11 +21,13 @@ class Config:
     labels: int | None = setting(None, "How many examples keep their label, or all.", at_least=1)
     validation: int = setting(0, "How many examples are held out to tune on.", at_least=0)
     split_seed: int = setting(1, "Chooses the labelled examples. 0 takes the first.", at_least=0, below=2**32)
+    corrupt_labels: float = setting(0.0, "The share of training labels replaced at random.", at_least=0, at_most=1)
     scaling: Literal["range", "standard"] = setting("range", "Scale to [-1, 1], or standardise each channel.")
     shift: int = setting(4, "Shift images by up to this many pixels.", at_least=0, at_most=1024)
     border: Literal["reflect", "zero"] = setting("reflect", "What a shift brings into view.")
     flip: bool = setting(True, "Mirror half of the images.")
 
+    network: Literal["wide_resnet", "preact_resnet"] = setting("wide_resnet", "MixMatch's network, or mixup's.")
     filters: int = setting(32, "The width of the network's first stage.", at_least=1, at_most=2048)
     stages: int = setting(3, "Stages, each twice as wide as the last.", at_least=1, at_most=8)
     blocks: int = setting(4, "Residual blocks in each stage.", at_least=1, at_most=200)
@@ -35,8 +38,12 @@ class Config:
     steps: int = setting(2**20, "The run's length. A larger value extends a run.", at_least=1, below=2**31)
     batch_size: int = setting(64, "Labelled examples a step, over all devices.", at_least=1, at_most=2**16)
     seed: int = setting(0, "Seeds the weights, batches, augmentation and mixing.", at_least=0, below=2**32)
+    optimizer: Literal["adam", "sgd"] = setting("adam", "Adam, or SGD with momentum 0.9.")
+    schedule: Literal["constant", "stepped"] = setting("constant", "stepped divides the rate by 10 at 50% and 75%.")
     learning_rate: float = setting(0.002, "The optimizer's step size.", above=0)
-    weight_decay: float = setting(0.02, "Kernels shrink by this times the learning rate, each step.", at_least=0)
+    weight_decay: float = setting(
+        0.02, "Adam: kernels shrink by this times the rate. SGD: L2 on all parameters.", at_least=0
+    )
     ema_decay: float = setting(0.999, "Of the averaged weights, which are the ones scored.", at_least=0, below=1)
     warm_up_averages: bool = setting(True, "Let the EMA and the running statistics forget their initial values.")
 
@@ -44,17 +51,20 @@ class Config:
     convolution: ConvolutionPath = setting("auto", "auto is tuned on the CPU, else plain.", identity=False)
     log_every: int = setting(128, "Steps between lines of metrics.", identity=False, at_least=1)
     eval_every: int = setting(1024, "Steps between evaluations.", identity=False, at_least=1)
+    median_of: int = setting(20, "How many last evaluations the median error spans.", identity=False, at_least=1)
     checkpoint_seconds: float = setting(120.0, "Seconds between checkpoints.", identity=False, at_least=0)
 
     def __post_init__(self) -> None:
         if not isinstance(self.method, Method):
             raise UserError(f"method must be a Method, not {self.method!r}. To name one, use configure(method=...).")
         check_settings(self)
+        if self.precision == "bfloat16" and self.method.needs_float32:
+            raise UserError(f"With these settings, {method_name(self.method)} needs --precision float32.")
 
     @property
     def depends_on_length(self) -> bool:
         """True if a schedule is stretched over `steps`, so that the run cannot be extended."""
-        return self.method.depends_on_length
+        return self.method.depends_on_length or self.schedule != "constant"
 
     def to_json(self) -> dict[str, Any]:
         settings = {spec.name: getattr(self, spec.name) for spec in settings_of(self)}

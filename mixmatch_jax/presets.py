@@ -5,39 +5,91 @@ from typing import Any, NamedTuple
 
 from mixmatch_jax.config import Config
 from mixmatch_jax.errors import UserError, unknown_name
-from mixmatch_jax.methods import METHODS, Method, method_name
+from mixmatch_jax.methods import Method, find_method, method_name
+
+Settings = dict[str, Any]
 
 
 class Preset(NamedTuple):
-    settings: dict[str, Any]
-    by_method: dict[str, dict[str, Any]]  # Further overrides, of the configuration or of the method.
+    settings: Settings
+    by_method: dict[str, Settings]  # Further overrides, of the configuration or of the method.
+    method: str = "mixmatch"
 
+    def but(self, by_method: dict[str, Settings] | None = None, **settings: Any) -> "Preset":
+        changes = by_method or {}
+        merged = {name: self.by_method.get(name, {}) | changes.get(name, {}) for name in self.by_method | changes}
+        return Preset(self.settings | settings, merged, self.method)
+
+
+# The methods' own defaults are their published CIFAR-10 settings.
+_CIFAR10 = Preset(
+    dict(data="cifar10", labels=250, validation=1),
+    dict(
+        mean_teacher=dict(weight_decay=0.2),
+        vat=dict(probe=1e-6),
+        mixup=dict(alpha=0.5, per_example=True, keep_dominant=True, weight_decay=0.002),
+    ),
+)
+_LARGE = _CIFAR10.but(filters=135, weight_decay=0.04, labels=4000)
+_SVHN = _CIFAR10.but(
+    dict(
+        mixmatch=dict(unlabeled_weight=250),
+        pi_model=dict(unlabeled_weight=5, weight_decay=0.2),
+        mean_teacher=dict(unlabeled_weight=150, weight_decay=0.02),
+        pseudo_label=dict(unlabeled_weight=2),
+        ssl_mixup=dict(alpha=0.25),
+        ict=dict(unlabeled_weight=20, alpha=0.5),
+    ),
+    data="svhn_cropped",
+    flip=False,
+)
+_MIXUP = Preset(
+    dict(data="cifar10", network="preact_resnet", filters=64, stages=4, blocks=2, scaling="standard", border="zero")
+    | dict(optimizer="sgd", learning_rate=0.1, schedule="stepped", weight_decay=1e-4, ema_decay=0, batch_size=128)
+    | dict(steps=200 * 391, eval_every=391, log_every=391, median_of=10),  # An epoch is 391 steps.
+    {},
+    method="mixup",
+)
+# Minutes on two cores. VAT's radius keeps CIFAR-10's change for each pixel.
+_SMALL = Preset(dict(filters=16, blocks=1, batch_size=32, learning_rate=0.01, log_every=50), {})
 
 PRESETS = {
-    "digits": Preset(
-        dict(data="digits", labels=40, shift=1, flip=False, filters=16, stages=2, blocks=1, batch_size=32)
-        | dict(steps=1500, learning_rate=0.01, log_every=50, eval_every=50),
-        {"mixmatch": dict(unlabeled_weight=25, ramp_examples=16_000)},
+    "digits": _SMALL.but(
+        dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000), vat=dict(radius=0.87)),
+        **dict(data="digits", labels=40, shift=1, flip=False, stages=2, steps=1500, eval_every=50),
     ),
-    "cifar10": Preset(dict(data="cifar10", labels=250, validation=1), {}),
+    "fashion_mnist": _SMALL.but(
+        dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000), vat=dict(radius=3)),
+        **dict(data="fashion_mnist", labels=250, shift=2, steps=1500, eval_every=250, median_of=3),
+    ),
+    "cifar10": _CIFAR10,
+    "cifar10_large": _LARGE,
+    "cifar10_ablation": _CIFAR10.but(dict(mixmatch=dict(unlabeled_weight=100, ramp_examples=2048 * 64)), split_seed=3),
+    "cifar100": _LARGE.but(dict(mixmatch=dict(unlabeled_weight=150)), data="cifar100", labels=10_000),
+    "svhn": _SVHN,
+    "svhn_extra": _SVHN.but(
+        dict(mixmatch=dict(alpha=0.25), mean_teacher=dict(unlabeled_weight=180)), data="svhn_cropped+extra"
+    ),
+    "stl10": _CIFAR10.but(dict(mixmatch=dict(unlabeled_weight=50)), data="stl10", labels=1000, stages=4, shift=12),
+    "mixup_cifar10": _MIXUP,
+    "mixup_cifar100": _MIXUP.but(data="cifar100"),
 }
 
 
-def configure(preset: str = "digits", *, method: str | Method | type[Method] = "mixmatch", **overrides: Any) -> Config:
+def configure(preset: str = "digits", *, method: str | Method | type[Method] | None = None, **overrides: Any) -> Config:
     """Returns a preset's configuration for a method, with any setting of either overridden.
 
     A preset's label count goes with its data: on other data every label is kept, unless `labels` is given.
 
-    >>> config = configure("cifar10", labels=4000, temperature=0.25)
-    >>> config.labels, config.method.temperature
-    (4000, 0.25)
+    >>> config = configure("cifar10", method="mean_teacher", labels=4000, ramp_fraction=0.2)
+    >>> config.labels, config.weight_decay, config.method
+    (4000, 0.2, MeanTeacher(unlabeled_weight=50.0, ramp_fraction=0.2))
     """
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
-    if isinstance(method, str) and method not in METHODS:
-        raise unknown_name("method", method, METHODS)
-    settings, by_method = PRESETS[preset]
-    kind = METHODS[method] if isinstance(method, str) else method
+    settings, by_method, default_method = PRESETS[preset]
+    method = method or default_method
+    kind = find_method(method) if isinstance(method, str) else method
     chosen = kind() if isinstance(kind, type) else kind
     method_fields = {field.name for field in dataclasses.fields(chosen)}
     config_fields = {field.name for field in dataclasses.fields(Config)}
@@ -53,4 +105,4 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] = "
         settings["labels"] = None
     settings |= overrides
     method_settings = {name: settings.pop(name) for name in method_fields & settings.keys()}
-    return Config(method=dataclasses.replace(chosen, **method_settings), **settings)
+    return Config(preset=preset, method=dataclasses.replace(chosen, **method_settings), **settings)

@@ -3,14 +3,17 @@
 Run as a program, it decodes each source in a folder of archives, as the product's child process would.
 """
 
+import gzip
 import hashlib
 import io
+import re
 import sys
 import tarfile
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from scipy.io import savemat
 
 from mixmatch_jax.data import tfds_cache, tfds_decode
 
@@ -38,6 +41,46 @@ def write_cifar10(folder, x_train, y_train, x_test, y_test):
     write_tar(folder / "cifar-10-binary.tar.gz", {f"cifar-10-batches-bin/{name}": data for name, data in files.items()})
 
 
+def write_cifar100(folder, x_train, y_train, x_test, y_test):
+    files = {"coarse_label_names.txt": names(20), "fine_label_names.txt": names(100)}
+    files["train.bin"] = cifar_records(x_train, y_train // 5, y_train)
+    files["test.bin"] = cifar_records(x_test, y_test // 5, y_test)
+    write_tar(folder / "cifar-100-binary.tar.gz", {f"cifar-100-binary/{name}": data for name, data in files.items()})
+
+
+def write_svhn(folder, **splits):
+    """Labels count from 0 here, and from 1 in the files."""
+    for split, (images, labels) in splits.items():
+        savemat(folder / f"{split}_32x32.mat", {"X": images.transpose(1, 2, 3, 0), "y": labels[:, None] + 1})
+
+
+def write_stl10(folder, folds, **splits):
+    files = {
+        "class_names.txt": names(10),
+        "fold_indices.txt": "".join(f"{' '.join(map(str, f))} \n" for f in folds).encode(),
+    }
+    for split, (images, labels) in splits.items():
+        files[f"{split}_X.bin"] = images.transpose(0, 3, 2, 1).tobytes()
+        files[f"{split}_y.bin"] = (labels + 1).astype(np.uint8).tobytes()
+    write_tar(folder / "stl10_binary.tar.gz", {f"stl10_binary/{name}": data for name, data in files.items()})
+
+
+def write_fashion_mnist(folder, **splits):
+    for split, (images, labels) in splits.items():
+        for kind, array in {"images-idx3": images[..., 0], "labels-idx1": labels.astype(np.uint8)}.items():
+            header = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes()
+            (folder / f"{split}-{kind}-ubyte.gz").write_bytes(gzip.compress(header + array.tobytes()))
+
+
+def write_flowers(folder, pictures):
+    """tf_flowers has JPEG files of any size, in five class folders, and no test split."""
+    files, classes = {}, ["dandelion", "daisy", "tulips", "sunflowers", "roses"]
+    for number, picture in enumerate(pictures):
+        picture.save(jpeg := io.BytesIO(), "jpeg")
+        files[f"flower_photos/{classes[number % 5]}/{number}.jpg"] = jpeg.getvalue()
+    write_tar(folder / "flower_photos.tgz", files)
+
+
 def expect_local_checksums(tfds, name, manual_dir):
     """TFDS takes an archive from its manual folder, provided that the checksum is the one on record."""
     kind = tfds.builder_cls(name)
@@ -52,7 +95,7 @@ def main(data_dir, file_format, *sources):
     import tensorflow_datasets as tfds
 
     for source in sources:
-        name = source.partition("+")[0]
+        name = re.split("[+@]", source)[0]
         with expect_local_checksums(tfds, name, Path(data_dir) / "downloads" / "manual"):
             if file_format == "tfrecord":  # As a user may have prepared it long ago, in several shards.
                 config = tfds.download.DownloadConfig(try_download_gcs=False, num_shards=3)

@@ -9,10 +9,12 @@ from absl import flags
 from mixmatch_jax.settings import Setting, settings_of
 
 
-def add_flags(parser: argparse.ArgumentParser, title: str, defaults: Any) -> None:
+def add_flags(parser: argparse.ArgumentParser, title: str, defaults: Any, skip: tuple[str, ...] = ()) -> None:
     """Adds flags that show `defaults` in their help, but appear in the result only if they are given."""
     group = parser.add_argument_group(title)
     for spec in settings_of(defaults):
+        if spec.name in skip:
+            continue
         default = getattr(defaults, spec.name)
         help_text = f"{spec.help} (default: {'all' if default is None else default})".replace("%", "%%")
         common: dict[str, Any] = {"dest": spec.name, "default": argparse.SUPPRESS}

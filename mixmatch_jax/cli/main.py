@@ -15,6 +15,7 @@ from mixmatch_jax.errors import UserError
 COMMANDS = {
     "train": "Start, resume or extend a run.",
     "eval": "Score a run's latest checkpoint on test data.",
+    "report": "Compare runs with each other and with the papers.",
 }
 
 

@@ -25,17 +25,17 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Co
     """Returns the configuration and the workdir that the arguments ask for."""
     # The method decides which flags exist, and the preset decides the defaults that the help shows.
     preview = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    preview.add_argument("--method", nargs="?", default="mixmatch", const="mixmatch")
+    preview.add_argument("--method", nargs="?")
     method = preview.parse_known_args(arguments)[0].method
     defaults = configure(arguments[0] if arguments and arguments[0] in PRESETS else "digits", method=method)
 
     parser.usage = "mixmatch train [PRESET] [--method NAME] [--workdir DIR] [--SETTING VALUE ...]"
     parser.add_argument("preset", nargs="?", default="digits", metavar="PRESET", help=", ".join(PRESETS))
-    parser.add_argument("--method", metavar="NAME", help=", ".join(METHODS))
+    parser.add_argument("--method", metavar="NAME", help=", ".join([*METHODS, "or FILE.py:CLASS"]))
     parser.add_argument("--workdir", metavar="DIR", help="The run's folder. (default: one in runs/, named for the run)")
-    add_flags(parser, "settings of the run", defaults)
+    add_flags(parser, "settings of the run", defaults, skip=("preset",))
     add_flags(parser, f"settings of {method_name(defaults.method)}", defaults.method)
-    given = vars(parser.parse_args(arguments)) | {"method": method}
+    given = vars(parser.parse_args(arguments)) | {"method": type(defaults.method) if method else None}
     workdir = given.pop("workdir")
     config = configure(**given)
     return config, workdir or _default_workdir(config)

@@ -35,6 +35,32 @@ def squared_error(logits: PyTree, targets: PyTree) -> PyTree:
     return _average(lambda scores, wanted: (jax.nn.softmax(scores) - wanted) ** 2, logits, targets)
 
 
+@jax.jit
+def kl_divergence(logits: PyTree, other_logits: PyTree) -> PyTree:
+    """Returns `KL(softmax(logits) || softmax(other_logits))`, averaged over rows.
+
+    >>> import jax.numpy as jnp
+    >>> print(f"{kl_divergence(jnp.array([[99.0, 0.0]]), jnp.zeros((1, 2))):.4f}")
+    0.6931
+    """
+
+    def divergence(scores: jax.Array, others: jax.Array) -> jax.Array:
+        return (jax.nn.softmax(scores) * (jax.nn.log_softmax(scores) - jax.nn.log_softmax(others))).sum(-1)
+
+    return _average(divergence, logits, other_logits)
+
+
+@jax.jit
+def entropy(logits: PyTree) -> PyTree:
+    """Returns the entropy of `softmax(logits)`, averaged over rows.
+
+    >>> import jax.numpy as jnp
+    >>> print(f"{entropy(jnp.zeros((1, 2))):.4f}")
+    0.6931
+    """
+    return cross_entropy(logits, jax.tree.map(lambda leaf: jax.nn.softmax(at_least_float32(leaf)), logits))
+
+
 def _average(loss: Callable[[jax.Array, jax.Array], jax.Array], logits: PyTree, targets: PyTree) -> PyTree:
     def average_leaf(scores: jax.Array, wanted: jax.Array) -> jax.Array:
         if is_integer_labels(wanted, batch_rank=scores.ndim - 1):

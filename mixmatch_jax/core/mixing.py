@@ -79,6 +79,16 @@ def draw_pairing(
     return Pairing(weights, jax.random.permutation(partner_key, size))
 
 
+@functools.partial(jax.jit, static_argnames="size")
+def draw_reversed_pairing(key: jax.Array, size: int, *, alpha: ArrayLike) -> Pairing:
+    """Pairs the batch with its reverse, with a dominant weight for each row, as the MixMatch paper's baselines do.
+
+    >>> print(draw_reversed_pairing(jax.random.key(0), 4, alpha=1.0).partners)
+    [3 2 1 0]
+    """
+    return Pairing(draw_weights(key, size, alpha=alpha, per_example=True, keep_dominant=True), jnp.arange(size)[::-1])
+
+
 @functools.partial(jax.jit, static_argnames=("num_classes", "per_example", "keep_dominant"))
 def mixup(
     key: jax.Array,

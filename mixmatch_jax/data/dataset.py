@@ -24,6 +24,7 @@ class Dataset:
     x_test: np.ndarray  # Empty if there is no test data.
     y_test: np.ndarray
     class_names: tuple[str, ...]
+    folds: tuple[tuple[int, ...], ...] = ()  # Labelled sets that the data's makers prescribe.
 
     @classmethod
     def from_arrays(

@@ -11,7 +11,7 @@ from mixmatch_jax.data.dataset import Dataset
 from mixmatch_jax.data.tfds_cache import open_tfds
 from mixmatch_jax.errors import UserError
 
-_TFDS_NAME = re.compile(r"[A-Za-z]\w*(/[\w.-]+)?(:[\d.*]+)?")
+_TFDS_NAME = re.compile(r"[A-Za-z]\w*(/[\w.-]+)?(:[\d.*]+)?(\+\w+)*(@[1-9]\d{0,3})?")
 _NPZ_ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 _DIGITS_TEST_SIZE = 500
 

@@ -20,7 +20,8 @@ class Split(NamedTuple):
 def make_split(dataset: Dataset, *, labels: int | None, validation: int = 0, seed: int = 1) -> Split:
     """Chooses `labels` examples to keep their label, then `validation` others to hold out.
 
-    Both sets follow the class proportions. Seed 0 takes each class's first examples. With `labels=None`,
+    Both sets follow the class proportions. Seed 0 takes each class's first examples. Where the data
+    prescribes folds of that size, as STL-10 does, the seed names the fold. With `labels=None`,
     every label outside the validation set is kept. If no example is left over to be unlabelled, the
     labelled ones serve as both.
     """
@@ -34,6 +35,12 @@ def make_split(dataset: Dataset, *, labels: int | None, validation: int = 0, see
     shuffled = [generator.permutation(members) for members in classes] if seed else classes
     # Without a count, one example of each class is still kept back from the validation set.
     labeled = _take_in_proportion(shuffled, shares, labels or len(classes))
+    if dataset.folds and labels == len(dataset.folds[0]):
+        if seed >= len(dataset.folds):
+            raise UserError(
+                f"With {labels:,} labels, --split_seed names one of this data's folds, 0 to {len(dataset.folds) - 1}."
+            )
+        labeled = np.unique(dataset.folds[seed])
     rest = [members[~np.isin(members, labeled, kind="table")] for members in classes]
     held_out = _take_in_proportion(rest, shares, validation)
     if labels is None:

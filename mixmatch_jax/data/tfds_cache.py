@@ -32,11 +32,11 @@ def open_tfds(name: str) -> Dataset:
         details = json.loads((folder / "details.json").read_text(encoding="utf-8"))
     except (OSError, ValueError, EOFError) as error:
         raise UserError(f"The cached copy of {name} is damaged ({error}). Delete {folder} to rebuild it.") from None
-    return Dataset(x_train, y_train, x_test, y_test, tuple(details["class_names"]))
+    return Dataset(x_train, y_train, x_test, y_test, tuple(details["class_names"]), tuple(map(tuple, details["folds"])))
 
 
 def cache_folder(name: str) -> Path:
-    return cache_dir() / "datasets" / name.replace("/", "--").replace(":", "@")
+    return cache_dir() / "datasets" / name.replace("/", "--").replace(":", "--")
 
 
 def _decode_in_child_process(name: str, folder: Path) -> None:

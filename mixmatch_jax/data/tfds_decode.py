@@ -12,29 +12,40 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from mixmatch_jax.errors import UserError
 
 # These builders key each record by its place in the archive, so TFDS's shuffle can be undone.
 _KEYED_BY_POSITION = {"cifar10", "cifar100", "fashion_mnist", "mnist", "stl10", "svhn_cropped"}
+_SIDE_FOR_MIXED_SIZES = 64
 MAX_BYTES = 64 * 2**30
 
 
-def decode(name: str, folder: Path) -> None:
-    """Writes the four arrays and details.json."""
+def decode(source: str, folder: Path) -> None:
+    """Writes the arrays and details.json. `source` is `NAME`, any `+SPLIT` to train on too, and any `@SIDE`."""
+    names, _, side = source.partition("@")
+    name, *extra_splits = names.split("+")
     builder = _prepared_builder(name)
     splits = builder.info.splits
-    if "train" not in splits:
-        raise UserError(f"The TFDS set {name} has no train split, only: {', '.join(splits)}.")
+    train_splits = ["train", *extra_splits, *(split for split in ("unlabelled", "unlabeled") if split in splits)]
+    for split in set(train_splits) - set(splits):
+        raise UserError(f"The TFDS set {name} has no {split} split, only: {', '.join(splits)}.")
+
+    shape = _example_shape(builder, int(side) if side else None)
+    x_train, y_train = _read_splits(builder, list(dict.fromkeys(train_splits)), shape)
     # Some sets withhold their test labels, and offer a validation split to score on.
-    candidates = (_read_split(builder, split) for split in ("test", "validation") if split in splits)
-    x_train, y_train = _read_split(builder, "train")
+    scorable = (split for split in ("test", "validation") if split in splits and split not in train_splits)
+    candidates = (_read_splits(builder, [split], shape) for split in scorable)
     x_test, y_test = next((pair for pair in candidates if pair[1].min() >= 0), (x_train[:0], y_train[:0]))
+    class_names = builder.info.features[_keys(builder)[1]].names
+    if builder.name == "svhn_cropped":  # The archive, and so the authors' split, puts the digit 0 last.
+        y_train, y_test, class_names = (y_train - 1) % 10, (y_test - 1) % 10, [*class_names[1:], class_names[0]]
 
     for array_name, array in {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}.items():
         np.save(folder / f"{array_name}.npy", array)
-    details = {"class_names": builder.info.features["label"].names}
+    details = {"class_names": class_names, "folds": _stl10_folds(builder) if builder.name == "stl10" else []}
     (folder / "details.json").write_text(json.dumps(details), encoding="utf-8")
 
 
@@ -52,9 +63,7 @@ def _prepared_builder(name: str) -> Any:
         builder = tfds.builder(name, try_gcs=False)
     except tfds.core.DatasetNotFoundError:
         raise UserError(f"{name} is not a TFDS data set. Check the name, or give the path of an .npz file.") from None
-    features = builder.info.features
-    if not ("image" in features and "label" in features and isinstance(features["label"], tfds.features.ClassLabel)):
-        raise UserError(f"The TFDS set {name} is not for image classification: it needs an image and a label.")
+    _keys(builder)  # Refuses an unsuitable set before it is downloaded.
     if not builder.is_prepared():
         _require_tensorflow(f"Preparing {name}")
         try:
@@ -73,19 +82,66 @@ def _require_tensorflow(task: str) -> None:
         )
 
 
-def _read_split(builder: Any, split: str) -> tuple[np.ndarray, np.ndarray]:
-    count = builder.info.splits[split].num_examples
-    shape = builder.info.features["image"].shape
-    if None in shape:
-        raise UserError(f"The images of {builder.name} vary in size. Resize them, and save them as an .npz file.")
-    if count * np.prod(shape) > MAX_BYTES:
-        raise UserError(f"The {split} split of {builder.name} is over the limit of {MAX_BYTES >> 30} GiB, decoded.")
-    images, labels = np.empty((count, *shape), np.uint8), np.empty(count, np.int32)
-    positions = archive_positions(split, count) if builder.name in _KEYED_BY_POSITION else range(count)
-    records = tqdm(_records(builder, split), f"Decoding {builder.name} {split}", count, disable=None)
-    for position, record in zip(positions, records, strict=True):
-        images[position], labels[position] = record["image"], record["label"]
+def _keys(builder: Any) -> tuple[str, str]:
+    """Returns the names of the image and the label."""
+    import tensorflow_datasets as tfds
+
+    features = (
+        dict(builder.info.features.items()) if isinstance(builder.info.features, tfds.features.FeaturesDict) else {}
+    )
+    for image, label, *_ in (builder.info.supervised_keys or ("", ""), ("image", "label")):
+        kinds = [type(features.get(key)) if isinstance(key, str) else None for key in (image, label)]
+        if (
+            kinds == [tfds.features.Image, tfds.features.ClassLabel]
+            and builder.info.features[image].np_dtype == np.uint8
+        ):
+            return image, label
+    raise UserError(
+        f"The TFDS set {builder.name} is not for image classification: it needs an 8-bit image and a label."
+    )
+
+
+def _example_shape(builder: Any, side: int | None) -> tuple[int, ...]:
+    height, width, channels = builder.info.features[_keys(builder)[0]].shape
+    if side or None in (height, width):
+        height = width = side or _SIDE_FOR_MIXED_SIZES
+    return height, width, channels or 3
+
+
+def _read_splits(builder: Any, splits: list[str], shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Reads splits into one pair of arrays, one after another."""
+    image_key, label_key = _keys(builder)
+    counts = [builder.info.splits[split].num_examples for split in splits]
+    if sum(counts) * np.prod(shape) > MAX_BYTES:
+        raise UserError(f"Decoded, {builder.name} is over {MAX_BYTES >> 30} GiB. Shrink it, as in {builder.name}@32.")
+    images, labels = np.empty((sum(counts), *shape), np.uint8), np.empty(sum(counts), np.int32)
+    for split, count, start in zip(splits, counts, np.cumsum([0, *counts]), strict=False):
+        positions = archive_positions(split, count) if builder.name in _KEYED_BY_POSITION else range(count)
+        records = tqdm(_records(builder, split), f"Decoding {builder.name} {split}", count, disable=None)
+        for position, record in zip(positions, records, strict=True):
+            images[start + position], labels[start + position] = _fit(record[image_key], shape), record[label_key]
     return images, labels
+
+
+def _fit(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Crops the centre to the wanted proportions, and resizes it."""
+    if image.shape == shape:
+        return image
+    picture = Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
+    picture = picture.convert({1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}[shape[2]])
+    return np.asarray(ImageOps.fit(picture, (shape[1], shape[0]))).reshape(shape)
+
+
+def _stl10_folds(builder: Any) -> list[list[int]]:
+    """The prepared set lacks the folds, so they are read from the archive, which TFDS keeps among its downloads."""
+    import tensorflow_datasets as tfds
+
+    downloads = builder.data_dir_root / "downloads"
+    folders = {"download_dir": downloads, "extract_dir": downloads / "extracted", "manual_dir": downloads / "manual"}
+    manager = tfds.download.DownloadManager(**folders, dataset_name=builder.name, url_infos=builder.url_infos)
+    (url,) = builder.url_infos
+    lines = (manager.download_and_extract(url) / "stl10_binary" / "fold_indices.txt").read_text().splitlines()
+    return [[int(index) for index in line.split()] for line in lines if line.strip()]
 
 
 def _records(builder: Any, split: str) -> Iterable[dict[str, Any]]:

@@ -53,6 +53,7 @@ class Outcome(NamedTuple):
     metrics: Mapping[str, jax.Array] = MappingProxyType({})  # Averaged and logged.
     guess: jax.Array | None = None  # [rows, classes] for the unlabelled rows. The trainer scores it.
     state: PyTree = ()
+    mixed: tuple[jax.Array, jax.Array] | None = None  # Inputs and targets, of which the report shows a few.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +69,11 @@ class Method:
     def unlabeled_views(self) -> int:
         """How many independently augmented views of each unlabelled example the loss needs."""
         return 0
+
+    @property
+    def needs_float32(self) -> bool:
+        """True if bfloat16 would give a wrong loss."""
+        return False
 
     def initial_state(self, num_classes: int) -> PyTree:
         """Returns arrays to carry from step to step, and to save in checkpoints."""

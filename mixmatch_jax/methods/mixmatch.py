@@ -1,6 +1,7 @@
 """MixMatch (Berthelot et al. 2019, arXiv:1905.02249), as the authors' program runs it."""
 
 import dataclasses
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -17,17 +18,29 @@ class MixMatch(Method):
     alpha: float = setting(0.75, "Mixing weights come from Beta(alpha, alpha).", at_least=0)
     unlabeled_weight: float = setting(75.0, "lambda_u: the weight of the unlabelled loss.", at_least=0)
     ramp_examples: int = setting(2**20, "Labelled examples over which that weight rises from 0.", at_least=0)
+    guess_with_ema: bool = setting(False, "Guess labels with the averaged weights.")
+    mixing: Literal["all", "separate", "labeled", "unlabeled", "none"] = setting(
+        "all", "Mix all rows together, each kind among itself, only one kind among itself, or none."
+    )
 
     @property
     def unlabeled_views(self) -> int:
         return self.views
 
     def draw(self, key: jax.Array, rows: int) -> core.Pairing:
-        all_rows = (1 + self.views) * rows
-        return core.draw_pairing(key, all_rows, alpha=self.alpha, per_example=True, keep_dominant=True)
+        def among(key: jax.Array, count: int, mixed: bool = True) -> core.Pairing:
+            return core.draw_pairing(key, count, alpha=self.alpha * mixed, per_example=True, keep_dominant=True)
+
+        if self.mixing == "all":
+            return among(key, (1 + self.views) * rows)
+        labeled_key, unlabeled_key = jax.random.split(key)
+        labeled = among(labeled_key, rows, self.mixing in ("separate", "labeled"))
+        unlabeled = among(unlabeled_key, self.views * rows, self.mixing in ("separate", "unlabeled"))
+        return jax.tree.map(jnp.append, labeled, unlabeled._replace(partners=rows + unlabeled.partners))
 
     def loss(self, networks: Networks, batch: Batch, draws: core.Pairing, progress: Progress) -> Outcome:
-        guess = core.guess_labels(networks.frozen(batch.unlabeled).logits, self.temperature)
+        guesser = networks.ema if self.guess_with_ema else networks.frozen
+        guess = core.guess_labels(guesser(batch.unlabeled).logits, self.temperature)
 
         inputs = jnp.concatenate([batch.labeled, *batch.unlabeled])
         targets = jnp.concatenate([batch.targets, *[guess] * self.views])
@@ -41,4 +54,4 @@ class MixMatch(Method):
         unlabeled_loss = core.squared_error(logits[1:], targets[1:])
         weight = self.unlabeled_weight * core.linear_ramp(progress.examples_seen, float(self.ramp_examples))
         metrics = {"labeled_loss": labeled_loss, "unlabeled_loss": unlabeled_loss, "unlabeled_weight": weight}
-        return Outcome(labeled_loss + weight * unlabeled_loss, statistics, metrics, guess)
+        return Outcome(labeled_loss + weight * unlabeled_loss, statistics, metrics, guess, mixed=mixed)

@@ -20,7 +20,7 @@ def resolve_path(path: ConvolutionPath, platform: str) -> ConvolutionPath:
 
 
 class Conv(nn.Module):
-    """A square convolution with SAME padding, for use in front of batch norm.
+    """A square convolution that keeps the size but for its stride, for use in front of batch norm.
 
     Both paths hold the same parameters and agree to rounding. The tuned one has no forward-mode derivative.
     """
@@ -28,6 +28,7 @@ class Conv(nn.Module):
     features: int
     size: int = 3
     stride: int = 1
+    centered: bool = False  # Pad both sides alike, as PyTorch does. SAME padding pads the far side more.
     use_bias: bool = True
     kernel_init: nn.initializers.Initializer = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
     path: ConvolutionPath = "auto"
@@ -38,6 +39,8 @@ class Conv(nn.Module):
         like, strides = raw_array(inputs), (self.stride, self.stride)
         shape = (self.size, self.size, like.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape).astype(like.dtype)
+        margin = (self.size // 2, self.size // 2)
+        padding = (margin, margin) if self.centered else "SAME"
         bias = None
         if self.use_bias:
             # Batch norm cancels the bias, so its true gradient is zero. Computing that would cost a pass
@@ -45,7 +48,7 @@ class Conv(nn.Module):
             bias = lax.stop_gradient(self.param("bias", nn.initializers.zeros, (self.features,))).astype(like.dtype)
 
         if resolve_path(self.path, jax.default_backend()) == "tuned" and not self.is_initializing():
-            return tuned.convolve(inputs, kernel, bias, strides, "SAME", onto)
+            return tuned.convolve(inputs, kernel, bias, strides, padding, onto)
         layouts = ("NHWC", "HWIO", "NHWC")
-        outputs = lax.conv_general_dilated(value_of(inputs), kernel, strides, "SAME", dimension_numbers=layouts)
+        outputs = lax.conv_general_dilated(value_of(inputs), kernel, strides, padding, dimension_numbers=layouts)
         return sum((term for term in (bias, onto) if term is not None), start=outputs)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from mixmatch_jax.config import Config
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.methods import Output
-from mixmatch_jax.models import WideResNet
+from mixmatch_jax.models import NETWORKS
 from mixmatch_jax.models.adapting import tune_convolutions
 from mixmatch_jax.models.convolution import resolve_path
 from mixmatch_jax.training.collectives import all_rows, own_rows
@@ -31,10 +31,11 @@ class Classifier:
     def build(cls, config: Config, num_classes: int, platform: str, model: nn.Module | None = None) -> "Classifier":
         """Settles precision and the convolution path, and builds the network unless one is given."""
         path = resolve_path(config.convolution, platform)
-        float32 = platform == "cpu" if config.precision == "auto" else config.precision == "float32"
+        float32_by_default = platform == "cpu" or config.method.needs_float32
+        float32 = float32_by_default if config.precision == "auto" else config.precision == "float32"
         if model is None:
             dtype = jnp.float32 if float32 else jnp.bfloat16
-            model = WideResNet(num_classes, config.filters, config.stages, config.blocks, dtype, path)
+            model = NETWORKS[config.network](num_classes, config.filters, config.stages, config.blocks, dtype, path)
         return cls(model, path == "tuned", float32)
 
     def initialize(self, key: jax.Array, example_shape: tuple[int, ...]) -> Variables:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mixmatch_jax.augment import Moves, ShiftFlip
-from mixmatch_jax.data import Dataset, Scaling, Split
+from mixmatch_jax.data import Scaling
 from mixmatch_jax.data.sampling import stream_rows
 from mixmatch_jax.methods import Batch
 
@@ -20,10 +20,6 @@ class Pools(NamedTuple):
     labels: jax.Array | np.ndarray
     labeled: jax.Array | np.ndarray
     unlabeled: jax.Array | np.ndarray
-
-    @classmethod
-    def of(cls, dataset: Dataset, split: Split) -> "Pools":
-        return cls(dataset.x_train, dataset.y_train, np.int32(split.labeled), np.int32(split.unlabeled))  # type: ignore[arg-type]
 
 
 class Picks(NamedTuple):

@@ -21,7 +21,7 @@ from mixmatch_jax.training.logs import Logs
 from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.sitting import Sitting
 from mixmatch_jax.training.trainer import Trainer
-from mixmatch_jax.training.workdir import Manifest, claim, write_atomically
+from mixmatch_jax.training.workdir import DataSummary, Manifest, claim, write_atomically
 
 
 def train(
@@ -50,8 +50,7 @@ def train(
     dataset = open_source(config.data) if data is None else data
     config = dataclasses.replace(config, method=method or config.method, data="" if data else _findable(config.data))
     trainer = Trainer(config, dataset, model=model, optimizer=optimizer)
-    described_data = (dataset.fingerprint(), dataset.class_names, trainer.example_shape, trainer.scaling)
-    manifest = Manifest(config, *described_data, plain_value(model), optimizer is not None)
+    manifest = Manifest(config, DataSummary.of(dataset), trainer.scaling, plain_value(model), optimizer is not None)
 
     with claim(workdir, manifest):
         if not (workdir / "config.json").exists():  # It comes first, as it marks the folder as a run's.
@@ -61,7 +60,7 @@ def train(
                 raise UserError(
                     f"The run in {workdir} is already at step {done:,}. Ask for at least that many --steps."
                 )
-            sitting = Sitting(trainer, checkpoints, started)
+            sitting = Sitting(trainer, workdir, checkpoints, started)
             manifest.write(workdir)
             split = {"labeled": trainer.split.labeled.tolist(), "validation": trainer.split.validation.tolist()}
             write_atomically(workdir / "split.json", json.dumps(split) + "\n")
@@ -69,7 +68,7 @@ def train(
                 print(_describe(trainer, workdir, done), file=sys.stderr)
             with contextlib.closing(Logs(workdir, done)) as logs, _progress_bar(config, done, quiet) as bar:
                 sitting.run(logs, bar)
-        result = Result.summarize(logs.lines, sitting.tally)
+        result = Result.summarize(logs.lines, sitting.tally, config.median_of)
         result.write(workdir)
     return result
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from mixmatch_jax.config import Config
@@ -10,11 +11,16 @@ from mixmatch_jax.core.labels import PyTree
 
 
 def build_optimizer(config: Config) -> optax.GradientTransformation:
-    return optax.chain(
-        _tensorflow_adam(),
-        optax.scale_by_learning_rate(config.learning_rate),
-        _shrink_kernels(config.weight_decay * config.learning_rate),
-    )
+    rate = _schedule(config)
+    if config.optimizer == "sgd":
+        return optax.chain(optax.add_decayed_weights(config.weight_decay), optax.sgd(rate, momentum=0.9))
+    shrink = _shrink_kernels(lambda step: config.weight_decay * rate(step))
+    return optax.chain(_tensorflow_adam(), optax.scale_by_learning_rate(rate), shrink)
+
+
+def _schedule(config: Config) -> optax.Schedule:
+    drops = [config.steps / 2, config.steps * 3 / 4] if config.schedule == "stepped" else []
+    return lambda step: config.learning_rate * 0.1 ** sum(jnp.float32(step >= drop) for drop in drops)
 
 
 def _tensorflow_adam(b2: float = 0.999, eps: float = 1e-8) -> optax.GradientTransformation:
@@ -26,13 +32,13 @@ def _tensorflow_adam(b2: float = 0.999, eps: float = 1e-8) -> optax.GradientTran
     return optax.GradientTransformation(optax.scale_by_adam().init, update)
 
 
-def _shrink_kernels(rate: float) -> optax.GradientTransformation:
+def _shrink_kernels(rate: optax.Schedule) -> optax.GradientTransformation:
     """Scales the kernels, and no other parameter, by `1 - rate` after their update."""
 
-    def shrink(path: tuple[jax.tree_util.DictKey, ...], update: jax.Array, param: jax.Array) -> jax.Array:
-        return update - rate * (param + update) if path[-1].key == "kernel" else update
+    def shrink_all(updates: PyTree, step: Any, params: PyTree = None) -> tuple[PyTree, jax.Array]:
+        def shrink(path: tuple[jax.tree_util.DictKey, ...], update: jax.Array, param: jax.Array) -> jax.Array:
+            return update - rate(step) * (param + update) if path[-1].key == "kernel" else update
 
-    def shrink_all(updates: PyTree, params: PyTree) -> PyTree:
-        return jax.tree.map_with_path(shrink, updates, params)
+        return jax.tree.map_with_path(shrink, updates, params), step + 1
 
-    return optax.stateless(shrink_all)
+    return optax.GradientTransformation(lambda params: jnp.int32(0), shrink_all)

@@ -6,11 +6,18 @@ import statistics
 
 from etils import epath
 
+from mixmatch_jax.errors import UserError
 from mixmatch_jax.training.logs import Line
 from mixmatch_jax.training.tally import Tally
 from mixmatch_jax.training.workdir import write_atomically
 
-_EVALUATIONS_IN_MEDIAN = 20
+
+def median_test_error(lines: list[Line], median_of: int) -> float | None:
+    """Returns the papers' statistic: the median of the last few evaluations."""
+    scored = [line for line in lines if "test_error" in line]
+    # An extended run also has the line that closed its shorter self, which must not shift the median.
+    counted = [line for line in scored[:-1] if not line.get("off_schedule")] + scored[-1:]
+    return statistics.median(line["test_error"] for line in counted[-median_of:]) if counted else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,26 +25,33 @@ class Result:
     """Errors are in percent, and None where there was nothing to score."""
 
     test_error: float | None
-    median_test_error: float | None  # The paper's statistic: the median of the last 20 evaluations.
+    median_test_error: float | None
     validation_error: float | None
     steps: int
     seconds: float
     seconds_per_step: float | None  # Without compilation, evaluation and checkpoints.
 
     @classmethod
-    def summarize(cls, lines: list[Line], tally: Tally) -> "Result":
+    def summarize(cls, lines: list[Line], tally: Tally, median_of: int) -> "Result":
         last = lines[-1]
-        # An extended run also has the line that closed its shorter self, which must not shift the median.
-        counted = [line for line in lines[:-1] if not line.get("off_schedule")] + [last]
-        errors = [line["test_error"] for line in counted if "test_error" in line][-_EVALUATIONS_IN_MEDIAN:]
         return cls(
             test_error=last.get("test_error"),
-            median_test_error=statistics.median(errors) if errors else None,
+            median_test_error=median_test_error(lines, median_of),
             validation_error=last.get("validation_error"),
             steps=last["step"],
             seconds=tally.seconds,
             seconds_per_step=tally.steady_seconds / tally.steady_steps if tally.steady_steps else None,
         )
+
+    @classmethod
+    def read(cls, workdir: epath.PathLike) -> "Result | None":
+        path = epath.Path(workdir) / "result.json"
+        try:
+            return cls(**json.loads(path.read_text())) if path.exists() else None
+        except (ValueError, TypeError):
+            raise UserError(
+                f"{path} is damaged. Delete it, and run the training command again to rewrite it."
+            ) from None
 
     def write(self, workdir: epath.Path) -> None:
         write_atomically(workdir / "result.json", json.dumps(dataclasses.asdict(self), indent=2) + "\n")

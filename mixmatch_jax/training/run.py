@@ -25,7 +25,7 @@ class Run:
     def __init__(
         self, manifest: Manifest, step: int, weights: Weights, classifier: Classifier, devices: Devices
     ) -> None:
-        self.config, self.class_names, self.scaling = manifest.config, manifest.class_names, manifest.scaling
+        self.config, self.class_names, self.scaling = manifest.config, manifest.data.class_names, manifest.scaling
         self.step, self.model = step, classifier.model
         weights = devices.replicate(weights)
         self.live_variables, self.ema_variables = weights.live_variables, weights.ema_variables
@@ -34,7 +34,7 @@ class Run:
 
     def predict(self, images: ArrayLike) -> np.ndarray:
         """Returns `[count, classes]` probabilities, for images stored as the training images were."""
-        inputs = as_inputs(images, "images", self._manifest.example_shape)
+        inputs = as_inputs(images, "images", self._manifest.data.example_shape)
         return self._predictor.probabilities(self.ema_variables, inputs)
 
     def test_error(self, data: Dataset | str | None = None) -> float:
@@ -42,14 +42,14 @@ class Run:
         dataset = self._own_data() if data is None else open_source(data) if isinstance(data, str) else data
         if not len(dataset.y_test):
             raise UserError("The data has no test set to score. Give --data a file with x_test and y_test.")
-        inputs = as_inputs(dataset.x_test, "x_test", self._manifest.example_shape)
+        inputs = as_inputs(dataset.x_test, "x_test", self._manifest.data.example_shape)
         return self._predictor.error(self.ema_variables, inputs, self._in_own_classes(dataset))
 
     def _own_data(self) -> Dataset:
         if not self.config.data:
             raise UserError("This run was given its data as arrays. Name the data to score with --data.")
         dataset = open_source(self.config.data)
-        if dataset.fingerprint() != self._manifest.data_fingerprint:
+        if dataset.fingerprint() != self._manifest.data.fingerprint:
             raise UserError(f"{self.config.data} has changed since training. To score it anyway, name it with --data.")
         return dataset
 
@@ -72,8 +72,8 @@ def load(workdir: epath.PathLike, *, model: nn.Module | None = None) -> Run:
             f"{workdir} was trained with its own {manifest.own_model['class']}. Use load(workdir, model=...)."
         )
     devices = Devices(jax.local_devices())
-    classifier = Classifier.build(manifest.config, len(manifest.class_names), devices.platform, model)
-    statistics = jax.eval_shape(lambda: classifier.initialize(jax.random.key(0), manifest.example_shape))
+    classifier = Classifier.build(manifest.config, len(manifest.data.class_names), devices.platform, model)
+    statistics = jax.eval_shape(lambda: classifier.initialize(jax.random.key(0), manifest.data.example_shape))
     params = statistics.pop("params")
     with contextlib.closing(Checkpoints(workdir, read_only=True)) as checkpoints:
         if (step := checkpoints.latest_step) is None:

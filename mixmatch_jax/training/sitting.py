@@ -5,6 +5,7 @@ import time
 
 import jax
 import numpy as np
+from etils import epath
 from tqdm.auto import tqdm
 
 from mixmatch_jax.errors import UserError
@@ -20,8 +21,9 @@ SECONDS_PER_CALL = 8.0
 
 
 class Sitting:
-    def __init__(self, trainer: Trainer, checkpoints: Checkpoints, started: float) -> None:
+    def __init__(self, trainer: Trainer, workdir: epath.Path, checkpoints: Checkpoints, started: float) -> None:
         self._trainer, self._config, self._checkpoints = trainer, trainer.config, checkpoints
+        self._workdir = workdir
         if checkpoints.latest_step is None:
             self._state, self.tally = trainer.initial_state(), Tally()
         else:
@@ -94,6 +96,8 @@ class Sitting:
             raise self._diverged(self.step)
         self._saved_at = time.monotonic()
         self.tally.seconds = self._saved_at - self._run_started
+        if sample := self._trainer.latest_sample:
+            sample.write(self._workdir, self._trainer.scaling)
         self._checkpoints.save(state, dataclasses.asdict(self.tally))
         self._saved_step = self.step
 

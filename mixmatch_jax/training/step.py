@@ -7,10 +7,12 @@ import jax.numpy as jnp
 
 from mixmatch_jax.data import UNLABELED
 from mixmatch_jax.training.feed import Feed, Picks, Pools
+from mixmatch_jax.training.samples import Sample
 from mixmatch_jax.training.state import TrainState
 from mixmatch_jax.training.update import Draws, Learner
 
 Metrics = dict[str, jax.Array]
+Stepped = tuple[TrainState, Metrics, Sample | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,11 +23,11 @@ class Stepper:
     learner: Learner
     block: int  # The most steps in one call. With 1 there is no loop.
 
-    def __call__(self, state: TrainState, pools: Pools, key: jax.Array, count: jax.Array) -> tuple[TrainState, Metrics]:
+    def __call__(self, state: TrainState, pools: Pools, key: jax.Array, count: jax.Array) -> Stepped:
         """Takes `count` steps, which must not cross a multiple of `block`.
 
         The count is traced, so a short last call needs no second compilation. Row `step % block` of each
-        metric belongs to that step.
+        metric belongs to that step, and the sample to the last.
         """
         # Drawing for the whole block at once keeps the samplers' small loops out of the step. Blocks start
         # at fixed steps, so that a step's arithmetic does not depend on where a run was resumed.
@@ -36,28 +38,30 @@ class Stepper:
         def choices_at(row: jax.Array) -> tuple[Picks, Draws]:
             return jax.tree.map(lambda leaf: leaf[row], choices)
 
-        def advance(row: jax.Array, carry: tuple[TrainState, Metrics]) -> tuple[TrainState, Metrics]:
-            state, table = carry
-            state, metrics = train_step(state, pools, *choices_at(row))
-            return state, jax.tree.map(lambda column, value: column.at[row].set(value), table, metrics)
+        def advance(row: jax.Array, carry: Stepped) -> Stepped:
+            state, table, _ = carry
+            state, metrics, sample = train_step(state, pools, *choices_at(row))
+            return state, jax.tree.map(lambda column, value: column.at[row].set(value), table, metrics), sample
 
-        _, shapes = train_step.eval_shape(state, pools, *choices_at(first))
+        _, shapes, sample_shapes = train_step.eval_shape(state, pools, *choices_at(first))
         table = {name: jnp.zeros((self.block, *metric.shape), metric.dtype) for name, metric in shapes.items()}
+        start = state, table, jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), sample_shapes)
         if self.block == 1:
-            return advance(first, (state, table))
-        return jax.lax.fori_loop(first, first + count, advance, (state, table))
+            return advance(first, start)
+        return jax.lax.fori_loop(first, first + count, advance, start)
 
     def _draw(self, key: jax.Array, step: jax.Array, pools: Pools) -> tuple[Picks, Draws]:
         feed_key, update_key = jax.random.split(key)
         draws = self.learner.draw(jax.random.fold_in(update_key, step), self.feed.batch_size)
         return self.feed.draw(feed_key, step, pools), draws
 
-    def _step(self, state: TrainState, pools: Pools, picks: Picks, draws: Draws) -> tuple[TrainState, Metrics]:
+    def _step(self, state: TrainState, pools: Pools, picks: Picks, draws: Draws) -> Stepped:
         state, outcome = self.learner.update(state, self.feed.batch(pools, picks), draws)
         metrics = {"loss": outcome.loss, **outcome.metrics}
         if outcome.guess is not None:
             metrics |= _score_guesses(outcome.guess, jnp.asarray(pools.labels)[picks.unlabeled])
-        return state, {name: jnp.asarray(value, jnp.float32) for name, value in metrics.items()}
+        sample = Sample.of(*outcome.mixed) if outcome.mixed else None
+        return state, {name: jnp.asarray(value, jnp.float32) for name, value in metrics.items()}, sample
 
 
 def _score_guesses(guess: jax.Array, hidden_labels: jax.Array) -> Metrics:

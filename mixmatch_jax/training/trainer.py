@@ -11,6 +11,7 @@ import optax
 from mixmatch_jax.augment import ShiftFlip
 from mixmatch_jax.config import Config
 from mixmatch_jax.data import Dataset, Scaling, make_split
+from mixmatch_jax.data.corruption import corrupt
 from mixmatch_jax.data.sampling import MAX_STREAM_LENGTH
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.training.classifier import Classifier
@@ -18,6 +19,7 @@ from mixmatch_jax.training.devices import Devices
 from mixmatch_jax.training.evaluation import Predictor
 from mixmatch_jax.training.feed import Feed, Pools
 from mixmatch_jax.training.optimizers import build_optimizer
+from mixmatch_jax.training.samples import Sample
 from mixmatch_jax.training.state import TrainState
 from mixmatch_jax.training.step import Stepper
 from mixmatch_jax.training.update import Learner
@@ -42,6 +44,7 @@ class Trainer:
         self._check_sizes(own_model=model is not None)
         self.devices = devices or Devices.for_batch(config.batch_size, config.devices)
         self.split = make_split(dataset, labels=config.labels, validation=config.validation, seed=config.split_seed)
+        self.labels = corrupt(dataset, self.split.labeled, share=config.corrupt_labels, seed=config.split_seed)
         self.scaling = Scaling.fit(dataset.x_train, config.scaling)
 
         classifier = Classifier.build(config, self.num_classes, self.devices.platform, model)
@@ -56,11 +59,13 @@ class Trainer:
         self.state_shapes: TrainState = self._initialize.eval_shape(self._weight_key)
         self.stepper = Stepper(feed, self.learner, self._block_size())
         self._take_steps = self.devices.run_everywhere(self.stepper)
+        self.latest_sample: Sample | None = None
         self.predictor = Predictor(classifier, self.scaling, self.devices)
 
     @functools.cached_property
     def pools(self) -> Pools:
-        return self.devices.replicate(Pools.of(self.dataset, self.split))
+        labeled, unlabeled = self.split.labeled.astype(np.int32), self.split.unlabeled.astype(np.int32)
+        return self.devices.replicate(Pools(self.dataset.x_train, self.labels, labeled, unlabeled))
 
     def initial_state(self) -> TrainState:
         return self.devices.replicate(self._initialize(self._weight_key))
@@ -71,7 +76,7 @@ class Trainer:
         edges = [start, *range((start // block + 1) * block, start + steps, block), start + steps]
         tables = []
         for first, last in itertools.pairwise(edges):
-            state, table = self._take_steps(state, self.pools, self.key, np.int32(last - first))
+            state, table, self.latest_sample = self._take_steps(state, self.pools, self.key, np.int32(last - first))
             tables.append(table)
         taken = slice(start % block, start % block + steps)
         return state, jax.tree.map(lambda *columns: np.concatenate(columns)[taken], *jax.device_get(tables))
@@ -80,7 +85,7 @@ class Trainer:
         """Returns the EMA weights' error, in percent, on clean labelled, validation and test examples."""
         dataset, split = self.dataset, self.split
         labeled = split.labeled[:: -(-len(split.labeled) // _MOST_LABELED_SCORED)]
-        scored = {"labeled_error": (dataset.x_train[labeled], dataset.y_train[labeled])}
+        scored = {"labeled_error": (dataset.x_train[labeled], self.labels[labeled])}
         if len(split.validation) >= self.num_classes:  # The paper's runs hold out a single image.
             scored["validation_error"] = dataset.x_train[split.validation], dataset.y_train[split.validation]
         if len(dataset.y_test):

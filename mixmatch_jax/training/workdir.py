@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import json
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,20 +12,31 @@ from etils import epath
 
 import mixmatch_jax
 from mixmatch_jax.config import Config
-from mixmatch_jax.data import Scaling
+from mixmatch_jax.data import Dataset, Scaling
 from mixmatch_jax.errors import UserError
 
 FORMAT = 1
 _RUN_FILES = ("split.json", "metrics.jsonl", "checkpoints", "result.json")
 
 
+class DataSummary(NamedTuple):
+    fingerprint: str
+    class_names: tuple[str, ...]
+    example_shape: tuple[int, ...]
+    train_size: int
+    test_size: int
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "DataSummary":
+        sizes = len(dataset.y_train), len(dataset.y_test)
+        return cls(dataset.fingerprint(), dataset.class_names, dataset.x_train.shape[1:], *sizes)
+
+
 class Manifest(NamedTuple):
     """The contents of config.json."""
 
     config: Config
-    data_fingerprint: str
-    class_names: tuple[str, ...]
-    example_shape: tuple[int, ...]
+    data: DataSummary
     scaling: Scaling
     own_model: Any  # A description of the model that was passed to `train`, or None.
     own_optimizer: bool
@@ -38,10 +50,9 @@ class Manifest(NamedTuple):
             saved = json.loads(path.read_text())
             if saved["format"] > FORMAT:
                 raise UserError(f"{workdir} was written by a newer mixmatch_jax. Upgrade to open it.")
-            data = saved["data"]
-            description = (tuple(data["class_names"]), tuple(data["example_shape"]), Scaling(**data["scaling"]))
-            config = Config.from_json(saved["config"])
-            return cls(config, data["fingerprint"], *description, saved["own_model"], saved["own_optimizer"])
+            data = DataSummary(**{name: tuple(v) if isinstance(v, list) else v for name, v in saved["data"].items()})
+            config, scaling = Config.from_json(saved["config"]), Scaling(**saved["scaling"])
+            return cls(config, data, scaling, saved["own_model"], saved["own_optimizer"])
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged, or belongs to another program ({error!r}).") from None
 
@@ -50,12 +61,8 @@ class Manifest(NamedTuple):
         saved = {
             "format": FORMAT,
             "config": self.config.to_json(),
-            "data": {
-                "fingerprint": self.data_fingerprint,
-                "class_names": self.class_names,
-                "example_shape": self.example_shape,
-                "scaling": self.scaling._asdict(),
-            },
+            "data": self.data._asdict(),
+            "scaling": self.scaling._asdict(),
             "own_model": self.own_model,
             "own_optimizer": self.own_optimizer,
             "versions": {"mixmatch_jax": mixmatch_jax.__version__} | libraries,
@@ -63,7 +70,7 @@ class Manifest(NamedTuple):
         write_atomically(workdir / "config.json", json.dumps(saved, indent=2) + "\n")
 
     def identity(self) -> dict[str, Any]:
-        others = {"data": self.data_fingerprint[:12], "own_model": self.own_model, "own_optimizer": self.own_optimizer}
+        others = {"data": self.data.fingerprint[:12], "own_model": self.own_model, "own_optimizer": self.own_optimizer}
         return self.config.identity() | others
 
 
@@ -84,10 +91,10 @@ def claim(workdir: epath.Path, manifest: Manifest) -> Iterator[None]:
         lock.release()
 
 
-def write_atomically(path: epath.Path, text: str) -> None:
+def write_atomically(path: epath.Path, contents: str | bytes) -> None:
     """A reader, or a run that is killed meanwhile, sees the old file or the new one."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")  # Tasks of one table share its report.
+    partial.write_bytes(contents.encode() if isinstance(contents, str) else contents)
     partial.replace(path)
 
 
@@ -98,7 +105,15 @@ def _check_same_run(workdir: epath.Path, manifest: Manifest) -> None:
         if foreign := [name for name in _RUN_FILES if (workdir / name).exists()]:
             raise UserError(f"{workdir} has {foreign[0]} but no config.json. Choose another --workdir.")
         return
-    saved, wanted = Manifest.read(workdir).identity(), manifest.identity()
+    _refuse_differences(workdir, Manifest.read(workdir).identity(), manifest.identity())
+
+
+def check_same_settings(workdir: epath.PathLike, config: Config) -> None:
+    """Refuses a run with other settings. It does not open the data, so it cannot compare that."""
+    _refuse_differences(workdir, Manifest.read(epath.Path(workdir)).config.identity(), config.identity())
+
+
+def _refuse_differences(workdir: epath.PathLike, saved: dict[str, Any], wanted: dict[str, Any]) -> None:
     differing = [name for name in wanted if name in saved and saved[name] != wanted[name]]
     if differing == ["steps"]:
         raise UserError(

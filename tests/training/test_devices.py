@@ -37,7 +37,7 @@ def test_the_step_runs_under_shard_map(digits, on_one_device):
     trainer = build(digits, 2)
     mesh = Mesh(np.array(trainer.devices.devices), AXIS)
     mapped = jax.jit(jax.shard_map(trainer.stepper, mesh=mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec()))
-    state, metrics = mapped(trainer.initial_state(), trainer.pools, trainer.key, 3)
+    state, metrics, _ = mapped(trainer.initial_state(), trainer.pools, trainer.key, 3)
     np.testing.assert_allclose(flat((state.weights, metrics["loss"][:3])), on_one_device, atol=2e-5)
 
 

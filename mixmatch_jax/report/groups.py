@@ -1,0 +1,155 @@
+"""Gathers the runs that differ only in their seeds, and sets each group beside its published figure."""
+
+import collections
+import dataclasses
+import functools
+import json
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from mixmatch_jax.config import Config
+from mixmatch_jax.methods import METHODS, method_name
+from mixmatch_jax.papers import BENCHMARKS, TABLES, Benchmark, Cell
+from mixmatch_jax.presets import PRESETS, configure
+from mixmatch_jax.report.records import Record
+from mixmatch_jax.training.workdir import DataSummary
+
+_INCIDENTAL = ("seed", "split_seed", "steps")
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    runs: list[Record]
+
+    @property
+    def config(self) -> Config:
+        return self.runs[0].manifest.config
+
+    @property
+    def data(self) -> DataSummary:
+        return self.runs[0].manifest.data
+
+    @property
+    def labels(self) -> str:
+        return str(self.config.labels or "all")
+
+    @functools.cached_property
+    def preset(self) -> Config:
+        """The configuration that this group departs from."""
+        name, method = self.config.preset, method_name(self.config.method)
+        return configure(name if name in PRESETS else "cifar10", method=method if method in METHODS else "supervised")
+
+    @property
+    def data_name(self) -> str:
+        benchmark = BENCHMARKS.get(self.preset.data)
+        if benchmark and _looks_like(self.data, benchmark):
+            return benchmark.name
+        return PurePath(self.config.data).name or "arrays"
+
+    @functools.cached_property
+    def name(self) -> str:
+        """The method, and whatever else tells this group from its preset."""
+        manifest, usual = self.runs[0].manifest, self.preset.identity()
+        changes = [
+            f"{name.removeprefix('method.')}={f'{value:g}' if isinstance(value, float) else value}"
+            for name, value in self.config.identity().items()
+            if name not in ("method", "labels", *_INCIDENTAL) and usual.get(name) != value
+        ]
+        if self.config.preset != self.preset.data.removesuffix("_cropped"):
+            changes.insert(0, self.config.preset)
+        changes += [f"model={manifest.own_model['class']}"] if manifest.own_model else []
+        changes += ["own optimizer"] if manifest.own_optimizer else []
+        changes += [f"steps={self.config.steps}"] if self.config.steps != self.preset.steps else []
+        return method_name(self.config.method) + (f" ({', '.join(changes)})" if changes else "")
+
+    @property
+    def errors(self) -> list[float]:
+        return [run.error for run in self.runs if run.error is not None]
+
+    @property
+    def mean(self) -> float | None:
+        return float(np.mean(self.errors)) if self.errors else None
+
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation over runs, dividing by their number."""
+        return float(np.std(self.errors)) if len(self.errors) > 1 else None
+
+    @functools.cached_property
+    def cell(self) -> Cell | None:
+        """The paper's cell with this recipe on this data, at any length."""
+        manifest = self.runs[0].manifest
+        if manifest.own_model or manifest.own_optimizer:
+            return None
+        for cell, config in _published_cells():
+            if _recipe(config) == _recipe(self.config) and _looks_like(self.data, BENCHMARKS[config.data]):
+                return cell
+        return None
+
+    @functools.cached_property
+    def caveats(self) -> list[str]:
+        """Everything that keeps this group from being a finished run of its recipe."""
+        full = self.cell.config() if self.cell else self.preset
+        caveats = []
+        if unfinished := [run for run in self.runs if not run.finished]:
+            least = min(run.step for run in unfinished)
+            caveats.append(f"unfinished: {len(unfinished)} of {len(self.runs)} runs, at step {least:,} or later")
+        if self.config.steps < full.steps:
+            caveats.append(f"shortened: {self.config.steps:,} of {full.steps:,} steps")
+        if not self.data.test_size:
+            caveats.append("no test data")
+        if self.cell:
+            if self.config.steps > full.steps:
+                caveats.append(f"longer than the paper's {full.steps:,} steps")
+            if self.data.test_size != (expected := BENCHMARKS[full.data].test_size):
+                caveats.append(f"{self.data.test_size:,} of {expected:,} test images")
+            if (seeds := sorted(run.manifest.config.split_seed for run in self.runs)) != list(self.cell.split_seeds):
+                caveats.append(f"split seeds {_listed(seeds)} for the paper's {_listed(self.cell.split_seeds)}")
+            if any(_schedule_of_scoring(run.manifest.config) != _schedule_of_scoring(full) for run in self.runs):
+                caveats.append("scored on another schedule")
+        return caveats
+
+    @property
+    def status(self) -> str:
+        return "; ".join(self.caveats) or ("reproduction" if self.cell else "finished")
+
+
+def group_runs(runs: list[Record]) -> list[Group]:
+    """Returns groups in the order of a table: by data, method and label count."""
+    alike = collections.defaultdict(list)
+    for run in runs:
+        identity = run.manifest.identity() | {"seed": None, "split_seed": None, "steps": run.manifest.config.steps}
+        alike[json.dumps(identity, sort_keys=True)].append(run)
+
+    def place(group: Group) -> tuple[Any, ...]:
+        method = method_name(group.config.method)
+        rank = list(METHODS).index(method) if method in METHODS else len(METHODS)
+        return group.data_name, group.data.fingerprint, rank, group.name, group.config.labels or np.inf
+
+    return sorted(map(Group, alike.values()), key=place)
+
+
+@functools.cache
+def _published_cells() -> list[tuple[Cell, Config]]:
+    return [(cell, cell.config()) for cells in TABLES.values() for cell in cells if cell.published]
+
+
+def _recipe(config: Config) -> dict[str, Any]:
+    """Leaves out what changes only rounding, or only the first hundredth of a paper's run."""
+    ignored = (*_INCIDENTAL, "precision", "warm_up_averages")
+    return {name: value for name, value in config.identity().items() if name not in ignored}
+
+
+def _looks_like(data: DataSummary, benchmark: Benchmark) -> bool:
+    ours = data.example_shape, len(data.class_names), data.train_size
+    return ours == (benchmark.example_shape, benchmark.classes, benchmark.train_size)
+
+
+def _schedule_of_scoring(config: Config) -> tuple[int, int]:
+    return config.eval_every, config.median_of
+
+
+def _listed(numbers: Any) -> str:
+    return ", ".join(map(str, numbers))

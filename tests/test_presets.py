@@ -1,0 +1,85 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from mixmatch_jax import UserError, configure
+from mixmatch_jax.config import Config
+from mixmatch_jax.data.corruption import corrupt
+from mixmatch_jax.methods import METHODS, Supervised
+from mixmatch_jax.papers import BENCHMARKS
+from mixmatch_jax.presets import PRESETS
+from mixmatch_jax.training.classifier import Classifier
+from mixmatch_jax.training.optimizers import build_optimizer
+
+
+def resnet18_size():
+    size, width_in = 3 * 9 * 64 + 2 * 64, 64
+    for width in (64, 64, 128, 128, 256, 256, 512, 512):
+        size += 2 * width_in + 9 * width_in * width + 2 * width + 9 * width * width
+        size += width_in * width if width != width_in else 0
+        width_in = width
+    return size + 512 * 10 + 10
+
+
+@pytest.mark.parametrize(
+    ("preset", "size"),
+    [("cifar10", 1_469_642), ("cifar10_large", 25_985_290), ("stl10", 5_933_770), ("mixup_cifar10", resnet18_size())],
+)
+def test_parameter_counts(preset, size):
+    config = configure(preset)
+    classifier, shape = Classifier.build(config, 10, "cpu"), BENCHMARKS[config.data].example_shape
+    variables = jax.eval_shape(lambda: classifier.initialize(jax.random.key(0), shape))
+    assert sum(leaf.size for leaf in jax.tree.leaves(variables["params"])) == size
+
+
+@pytest.mark.parametrize(
+    ("preset", "method", "expected"),
+    [
+        ("cifar10", "mixmatch", dict(alpha=0.75, unlabeled_weight=75, weight_decay=0.02, ramp_examples=2**20)),
+        ("cifar100", "mixmatch", dict(unlabeled_weight=150, weight_decay=0.04, filters=135, labels=10_000)),
+        ("svhn", "mixmatch", dict(alpha=0.75, unlabeled_weight=250, flip=False)),
+        ("svhn_extra", "mixmatch", dict(alpha=0.25, unlabeled_weight=250, weight_decay=0.02, flip=False)),
+        ("stl10", "mixmatch", dict(unlabeled_weight=50, shift=12)),
+        ("cifar10", "mean_teacher", dict(unlabeled_weight=50, weight_decay=0.2)),
+        ("svhn", "mean_teacher", dict(unlabeled_weight=150, weight_decay=0.02)),
+        ("svhn_extra", "mean_teacher", dict(unlabeled_weight=180, weight_decay=0.02)),
+        ("svhn_extra", "pi_model", dict(unlabeled_weight=5, weight_decay=0.2)),
+        ("mixup_cifar10", None, dict(alpha=1, per_example=False, keep_dominant=False, labels=None, ema_decay=0)),
+    ],
+)
+def test_published_settings(preset, method, expected):
+    config = configure(preset, method=method)
+    settings = vars(config) | vars(config.method)
+    assert {name: settings[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_takes_every_method_and_survives_json(preset):
+    for method in METHODS:
+        config = configure(preset, method=method)
+        assert Config.from_json(config.to_json()) == config
+
+
+def test_a_methods_field_may_not_shadow_the_runs():
+    clashing = dataclasses.make_dataclass("Clashing", [("steps", int, 3)], bases=(Supervised,), frozen=True)
+    with pytest.raises(UserError, match="rename its field steps"):
+        configure(method=clashing)
+
+
+def test_the_mixup_papers_sgd():
+    optimizer = build_optimizer(configure("mixup_cifar10", steps=8))
+    params = {"bias": np.float32(2)}
+    state, velocity = optimizer.init(params), 0.0
+    for rate in [0.1] * 4 + [0.01] * 2 + [0.001] * 2:
+        updates, state = optimizer.update({"bias": np.float32(1e-3)}, state, params)
+        velocity = 0.9 * velocity + 1e-3 + 1e-4 * 2
+        assert updates["bias"] == pytest.approx(-rate * velocity, rel=1e-5)
+
+
+def test_corruption_touches_only_its_share_of_its_rows(digits):
+    changed = corrupt(digits, np.arange(1000), share=0.5, seed=1) != digits.y_train
+    assert not changed[1000:].any()
+    assert 420 < changed.sum() < 480  # A tenth of the 500 draw their own class.
+    assert not (corrupt(digits, np.arange(1000), share=0, seed=1) != digits.y_train).any()
