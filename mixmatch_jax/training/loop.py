@@ -5,8 +5,10 @@ import dataclasses
 import json
 import sys
 import time
+from collections.abc import Iterator
 
 import flax.linen as nn
+import jax
 import optax
 from etils import epath
 from tqdm.auto import tqdm
@@ -52,7 +54,7 @@ def train(
     trainer = Trainer(config, dataset, model=model, optimizer=optimizer)
     manifest = Manifest(config, DataSummary.of(dataset), trainer.scaling, plain_value(model), optimizer is not None)
 
-    with claim(workdir, manifest):
+    with claim(workdir, manifest), _compiled_programs_released():
         if not (workdir / "config.json").exists():  # It comes first, as it marks the folder as a run's.
             manifest.write(workdir)
         with contextlib.closing(Checkpoints(workdir)) as checkpoints:
@@ -71,6 +73,15 @@ def train(
         result = Result.summarize(logs.lines, sitting.tally, config.median_of)
         result.write(workdir)
     return result
+
+
+@contextlib.contextmanager
+def _compiled_programs_released() -> Iterator[None]:
+    """pmap keeps its programs for good, and some fifty runs' worth exhausts a process's memory maps."""
+    try:
+        yield
+    finally:
+        jax.clear_caches()
 
 
 def _findable(source: str) -> str:

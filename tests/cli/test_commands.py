@@ -6,7 +6,7 @@ import pytest
 from mixmatch_jax import UserError, configure
 from mixmatch_jax.cli.main import Parser
 from mixmatch_jax.cli.train import parse
-from tests.helpers import TINY_NETWORK, flags, metric_lines, mixmatch, python
+from tests.helpers import ROOT, TINY_NETWORK, flags, metric_lines, mixmatch, python
 
 
 def parsed(command):
@@ -79,3 +79,10 @@ set_up()  # It fails if a device has been touched.
 print(json.dumps([alone, unchanged, "tensorflow" in sys.modules]))
 """
     assert json.loads(python("-c", script).stdout) == [True, True, False]
+
+
+def test_a_method_from_a_file_brings_its_own_flags():
+    config, _ = parsed(f"--method {ROOT}/examples/entropy_minimization.py:EntropyMinimization --entropy_weight 2")
+    assert config.to_json()["method_settings"] == {"entropy_weight": 2.0}
+    with pytest.raises(UserError, match="no subclass of Method named Missing"):
+        parsed(f"--method {ROOT}/examples/entropy_minimization.py:Missing")

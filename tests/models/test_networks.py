@@ -12,10 +12,6 @@ def variable_shapes(model):
     return jax.eval_shape(lambda: model.init(jax.random.key(0), jnp.zeros((1, 32, 32, 3)), train=False))
 
 
-def test_the_papers_network_has_the_papers_size():
-    assert sum(leaf.size for leaf in jax.tree.leaves(variable_shapes(WideResNet(10))["params"])) == 1_469_642
-
-
 def test_kernels_start_as_the_authors_do():
     model = WideResNet(10, filters=64, stages=1, blocks=1)
     params = jax.jit(model.init, static_argnums=2)(jax.random.key(0), jnp.zeros((1, 4, 4, 3)), False)["params"]

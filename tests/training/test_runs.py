@@ -1,9 +1,11 @@
 import dataclasses
+import gc
 import json
 import os
 import shutil
 import signal
 
+import jax
 import numpy as np
 import optax
 import pytest
@@ -159,3 +161,12 @@ def test_a_damaged_checkpoint_is_named(tmp_path, finished):
 def test_data_without_a_test_set_has_no_score(tmp_path, digits):
     assert run(tmp_path, data=Dataset.from_arrays(digits.x_train, digits.y_train)).test_error is None
     assert load(tmp_path, model=Perceptron()).test_error("digits") < 90
+
+
+def test_runs_in_one_process_do_not_pile_up_compiled_programs(tmp_path):
+    def programs_after(seed):
+        run(tmp_path / str(seed), seed=seed)
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    assert programs_after(1) >= programs_after(2)
