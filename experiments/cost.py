@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,5 +35,5 @@ def _step_flops(config: Config, data: Benchmark) -> float:
     )
     batch = Batch(*(jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes))  # type: ignore[arg-type]
     on_one_device = jax.vmap(learner.update, in_axes=None, axis_name=AXIS, axis_size=1)
-    lowered = jax.jit(on_one_device).lower(state, batch, jax.eval_shape(lambda: learner.draw(key, rows)))
+    lowered: Any = jax.jit(on_one_device).lower(state, batch, jax.eval_shape(lambda: learner.draw(key, rows)))
     return float(lowered.cost_analysis()["flops"])

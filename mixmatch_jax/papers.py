@@ -36,8 +36,8 @@ class Cell(NamedTuple):
     split_seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
 
     def config(self, **overrides: Any) -> Config:
-        settings = configure(self.preset, **self.overrides)
-        return configure(self.preset, **self.overrides | {"labels": settings.labels} | overrides)
+        labels: dict[str, Any] = {"labels": configure(self.preset, **self.overrides).labels}  # Even from another file.
+        return configure(self.preset, **self.overrides | labels | overrides)
 
 
 ABLATIONS: list[tuple[dict[str, Any], str]] = [  # With the errors at 250 and 4,000 labels.

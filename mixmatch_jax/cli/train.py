@@ -35,7 +35,8 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Co
     parser.add_argument("--workdir", metavar="DIR", help="The run's folder. (default: one in runs/, named for the run)")
     add_flags(parser, "settings of the run", defaults, skip=("preset",))
     add_flags(parser, f"settings of {method_name(defaults.method)}", defaults.method)
-    given = vars(parser.parse_args(arguments)) | {"method": type(defaults.method) if method else None}
+    given = vars(parser.parse_args(arguments))
+    given["method"] = type(defaults.method) if method else None  # A method's file is run only once.
     workdir = given.pop("workdir")
     config = configure(**given)
     return config, workdir or _default_workdir(config)

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from mixmatch_jax.report.groups import Group
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names are users' text.
     "svg.hashsalt": "mixmatch",  # The same runs give the same file.
     "font.size": 9,

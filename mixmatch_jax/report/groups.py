@@ -94,8 +94,10 @@ class Group:
         full = self.cell.config() if self.cell else self.preset
         caveats = []
         if unfinished := [run for run in self.runs if not run.finished]:
-            least = min(run.step for run in unfinished)
-            caveats.append(f"unfinished: {len(unfinished)} of {len(self.runs)} runs, at step {least:,} or later")
+            steps = " and ".join(f"{run.step:,}" for run in unfinished)
+            caveats.append(
+                f"unfinished: {len(unfinished)} of {len(self.runs)} runs, at step {steps} of {self.config.steps:,}"
+            )
         if self.config.steps < full.steps:
             caveats.append(f"shortened: {self.config.steps:,} of {full.steps:,} steps")
         if not self.data.test_size:

@@ -50,7 +50,8 @@ class Manifest(NamedTuple):
             saved = json.loads(path.read_text())
             if saved["format"] > FORMAT:
                 raise UserError(f"{workdir} was written by a newer mixmatch_jax. Upgrade to open it.")
-            data = DataSummary(**{name: tuple(v) if isinstance(v, list) else v for name, v in saved["data"].items()})
+            data = DataSummary(**saved["data"])
+            data = data._replace(class_names=tuple(data.class_names), example_shape=tuple(data.example_shape))
             config, scaling = Config.from_json(saved["config"]), Scaling(**saved["scaling"])
             return cls(config, data, scaling, saved["own_model"], saved["own_optimizer"])
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
