@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 import jax
+from etils import epath
 from tabulate import tabulate
 
 from experiments.cost import run_flops
 from mixmatch_jax import Config, UserError, set_up, train
 from mixmatch_jax.cli.main import Parser, run_program
+from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.methods import method_name
 from mixmatch_jax.papers import BENCHMARKS, Benchmark, Cell
 from mixmatch_jax.report import write_report
 from mixmatch_jax.training.result import Result
-from mixmatch_jax.training.workdir import check_same_settings
+from mixmatch_jax.training.workdir import Manifest
 
 
 class Job(NamedTuple):
@@ -28,7 +30,10 @@ class Job(NamedTuple):
     def status(self) -> str:
         if not (self.workdir / "config.json").exists():
             return "new"
-        result = Result.read(self.workdir)
+        saved, result = Manifest.read(epath.Path(self.workdir)).config, Result.read(self.workdir)
+        # Data from elsewhere may still be the same. `train` compares the contents, and repeats nothing if it is.
+        if (saved.identity(), saved.data) != (self.config.identity(), absolute_source(self.config.data)):
+            return "differs"
         return "finished" if result and result.steps >= self.config.steps else "started"
 
 
@@ -45,18 +50,18 @@ def main(name: str, description: str | None, cells: Sequence[Cell], arguments: S
     parser.add_argument("--only", default="", metavar="TEXT", help="Take only the runs whose name contains this.")
     parser.add_argument("--data", help="Read the table's data set from this .npz file.")
     parser.add_argument("--devices", type=int, help="How many devices each run uses.")
-    parser.add_argument("--share", default=_slurm_share(), metavar="I/N", help="Take share I of N, counted from 0.")
+    parser.add_argument("--share", metavar="I/N", help="Take share I of N, counted from 0.")
     given = parser.parse_args(arguments)
 
     jobs = plan(cells, given)
-    mine = _take_share(jobs, given.share)
+    mine = _take_share(jobs, given.share or _slurm_share())
     if given.list:
         jax.config.update("jax_platforms", "cpu")  # Listing should not occupy an accelerator.
         print(describe(mine))
         return
     failures = run_jobs(mine)
-    if started := [job.workdir for job in jobs if job.status() != "new"]:
-        print(write_report(started, given.root / "report.html"))
+    if any(given.root.glob("*/config.json")):
+        print(write_report([given.root], given.root / "report.html"))
     if failures:
         raise UserError(f"{len(failures)} of {len(mine)} runs failed: {', '.join(failures)}.")
 
@@ -92,14 +97,12 @@ def describe(jobs: Sequence[Job]) -> str:
 def run_jobs(jobs: Sequence[Job]) -> list[str]:
     """Returns the names of those that failed. One failure does not hold up the rest."""
     failures = []
-    if to_do := [job for job in jobs if job.status() != "finished"]:
-        set_up(to_do[0].config)
+    if jobs:
+        set_up(jobs[0].config)
     for number, job in enumerate(jobs, 1):
-        print(f"[{number}/{len(jobs)}] {job.workdir.name}: {job.status()}", file=sys.stderr)
         try:
-            if job.status() == "finished":
-                check_same_settings(job.workdir, job.config)
-            else:
+            print(f"[{number}/{len(jobs)}] {job.workdir.name}: {(status := job.status())}", file=sys.stderr)
+            if status != "finished":
                 train(job.config, job.workdir)
         except UserError as error:
             print(f"error: {error}", file=sys.stderr)
@@ -118,5 +121,7 @@ def _slurm_share() -> str:
     """A task of a Slurm job array takes its own share."""
     if "SLURM_ARRAY_TASK_ID" not in os.environ:
         return "0/1"
-    task, first = int(os.environ["SLURM_ARRAY_TASK_ID"]), int(os.environ["SLURM_ARRAY_TASK_MIN"])
-    return f"{task - first}/{os.environ['SLURM_ARRAY_TASK_COUNT']}"
+    task, first, last, count = (int(os.environ[f"SLURM_ARRAY_TASK_{name}"]) for name in ("ID", "MIN", "MAX", "COUNT"))
+    if last - first + 1 != count:
+        raise UserError("This Slurm array's indices have gaps. Give each task --share $SLURM_ARRAY_TASK_ID/N.")
+    return f"{task - first}/{count}"

@@ -18,7 +18,9 @@ class Config:
 
     # A run is tied to the contents of its data, not to where they are kept.
     data: str = setting("cifar10", "A TFDS name, an .npz file, or digits.", identity=False)
-    labels: int | None = setting(None, "How many examples keep their label, or all.", at_least=1)
+    labels: int | None = setting(
+        None, "How many examples keep their label, or all, as on other data than the preset's.", at_least=1
+    )
     validation: int = setting(0, "How many examples are held out to tune on.", at_least=0)
     split_seed: int = setting(1, "Chooses the labelled examples. 0 takes the first.", at_least=0, below=2**32)
     corrupt_labels: float = setting(0.0, "The share of training labels replaced at random.", at_least=0, at_most=1)

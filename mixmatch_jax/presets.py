@@ -1,6 +1,7 @@
 """Named recipes, each a few overrides of `Config`."""
 
 import dataclasses
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from mixmatch_jax.config import Config
@@ -56,7 +57,7 @@ _SMALL = Preset(dict(filters=16, blocks=1, batch_size=32, learning_rate=0.01, lo
 PRESETS = {
     "digits": _SMALL.but(
         dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000), vat=dict(radius=0.87)),
-        **dict(data="digits", labels=40, shift=1, flip=False, stages=2, steps=1500, eval_every=50),
+        **dict(data="digits", labels=40, shift=1, flip=False, stages=2, steps=1500, eval_every=50, median_of=5),
     ),
     "fashion_mnist": _SMALL.but(
         dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000), vat=dict(radius=3)),
@@ -80,6 +81,7 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] | N
     """Returns a preset's configuration for a method, with any setting of either overridden.
 
     A preset's label count goes with its data: on other data every label is kept, unless `labels` is given.
+    A file named after the preset's data, such as cifar10.npz, counts as that data.
 
     >>> config = configure("cifar10", method="mean_teacher", labels=4000, ramp_fraction=0.2)
     >>> config.labels, config.weight_decay, config.method
@@ -101,7 +103,7 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] | N
     settings = settings | by_method.get(method_name(chosen), {})
     if chosen is method:  # An instance already has its settings.
         settings = {name: value for name, value in settings.items() if name not in method_fields}
-    if overrides.get("data", settings["data"]) != settings["data"]:
+    if PurePath(overrides.get("data", settings["data"])).stem.lower() != settings["data"]:
         settings["labels"] = None
     settings |= overrides
     method_settings = {name: settings.pop(name) for name in method_fields & settings.keys()}

@@ -2,12 +2,14 @@
 
 import argparse
 import hashlib
+import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from mixmatch_jax.cli.flags import add_flags
 from mixmatch_jax.config import Config
+from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.methods import METHODS, method_name
 from mixmatch_jax.presets import PRESETS, configure
 from mixmatch_jax.training.loop import train
@@ -27,7 +29,7 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Co
     preview = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     preview.add_argument("--method", nargs="?")
     method = preview.parse_known_args(arguments)[0].method
-    defaults = configure(arguments[0] if arguments and arguments[0] in PRESETS else "digits", method=method)
+    defaults = configure(_preset_in(arguments), method=method)
 
     parser.usage = "mixmatch train [PRESET] [--method NAME] [--workdir DIR] [--SETTING VALUE ...]"
     parser.add_argument("preset", nargs="?", default="digits", metavar="PRESET", help=", ".join(PRESETS))
@@ -42,9 +44,18 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Co
     return config, workdir or _default_workdir(config)
 
 
+def _preset_in(arguments: Sequence[str]) -> str:
+    """Returns the first word that is neither a flag nor a flag's value."""
+    for before, word in itertools.pairwise(["", *arguments]):
+        awaits_value = before.startswith("--") and "=" not in before and not before.startswith("--no")
+        if not word.startswith("-") and not awaits_value:
+            return word
+    return "digits"
+
+
 def _default_workdir(config: Config) -> str:
     """The same command finds the same folder, and a different run finds another."""
-    identity = json.dumps([config.identity(), config.data], sort_keys=True)
+    identity = json.dumps([config.identity(), absolute_source(config.data)], sort_keys=True)
     digest = hashlib.sha256(identity.encode()).hexdigest()[:6]
     return f"runs/{Path(config.data).stem}-{method_name(config.method)}-{digest}"
 

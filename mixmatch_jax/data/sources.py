@@ -20,14 +20,19 @@ def open_source(source: str) -> Dataset:
     """Opens "digits", an `.npz` file, or a TFDS image classification set by name."""
     if source == "digits":
         return _digits()
-    if is_file_source(source):
+    if _is_npz(source):
         return _read_npz(epath.Path(source).expanduser())
     if _TFDS_NAME.fullmatch(source):
         return open_tfds(source)
     raise UserError(f"Cannot use {source!r} as data. Give an .npz file, the name of a TFDS data set, or digits.")
 
 
-def is_file_source(source: str) -> bool:
+def absolute_source(source: str) -> str:
+    """Returns one spelling of a source, which can be opened from any current directory."""
+    return str(epath.Path(source).expanduser().resolve()) if _is_npz(source) else source
+
+
+def _is_npz(source: str) -> bool:
     return source.lower().endswith(".npz")
 
 

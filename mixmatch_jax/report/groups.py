@@ -109,7 +109,9 @@ class Group:
                 caveats.append(f"{self.data.test_size:,} of {expected:,} test images")
             if (seeds := sorted(run.manifest.config.split_seed for run in self.runs)) != list(self.cell.split_seeds):
                 caveats.append(f"split seeds {_listed(seeds)} for the paper's {_listed(self.cell.split_seeds)}")
-            if any(_schedule_of_scoring(run.manifest.config) != _schedule_of_scoring(full) for run in self.runs):
+            if not all(
+                _scored_like(full, run) for run in self.runs if run.finished and self.config.steps == full.steps
+            ):
                 caveats.append("scored on another schedule")
         return caveats
 
@@ -149,8 +151,10 @@ def _looks_like(data: DataSummary, benchmark: Benchmark) -> bool:
     return ours == (benchmark.example_shape, benchmark.classes, benchmark.train_size)
 
 
-def _schedule_of_scoring(config: Config) -> tuple[int, int]:
-    return config.eval_every, config.median_of
+def _scored_like(paper: Config, run: Record) -> bool:
+    """Goes by the log, as the settings of a run may have changed from one sitting to the next."""
+    last_steps = list(run.series("test_error"))[-paper.median_of :]
+    return run.manifest.config.median_of == paper.median_of and set(np.diff(last_steps)) <= {paper.eval_every}
 
 
 def _listed(numbers: Any) -> str:

@@ -23,7 +23,13 @@ class Record:
     @classmethod
     def read(cls, workdir: epath.Path) -> "Record":
         manifest, result = Manifest.read(workdir), Result.read(workdir)
-        return cls(workdir, manifest, read_metrics(workdir), bool(result and result.steps == manifest.config.steps))
+        lines = read_metrics(workdir)
+        return cls(
+            workdir,
+            manifest,
+            lines,
+            bool(result and lines and result.steps == lines[-1]["step"] == manifest.config.steps),
+        )
 
     @property
     def step(self) -> int:

@@ -37,6 +37,10 @@ class Logs:
         for line in self.lines:
             self._write_event(line)
 
+    @property
+    def evaluations(self) -> list[Line]:
+        return [line for line in self.lines if "labeled_error" in line]
+
     def write(self, line: Line) -> None:
         self.lines.append(line)
         self._metrics.write(json.dumps(line) + "\n")

@@ -15,10 +15,11 @@ from tqdm.auto import tqdm
 
 from mixmatch_jax.config import Config, plain_value
 from mixmatch_jax.data import Dataset, open_source
-from mixmatch_jax.data.sources import is_file_source
+from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.methods import Method, method_name
 from mixmatch_jax.training.checkpoints import Checkpoints
+from mixmatch_jax.training.interrupts import Interrupted, deferred_signals
 from mixmatch_jax.training.logs import Logs
 from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.sitting import Sitting
@@ -50,28 +51,38 @@ def train(
     started = time.monotonic()
     workdir = epath.Path(workdir).expanduser()
     dataset = open_source(config.data) if data is None else data
-    config = dataclasses.replace(config, method=method or config.method, data="" if data else _findable(config.data))
+    config = dataclasses.replace(
+        config, method=method or config.method, data="" if data else absolute_source(config.data)
+    )
     trainer = Trainer(config, dataset, model=model, optimizer=optimizer)
     manifest = Manifest(config, DataSummary.of(dataset), trainer.scaling, plain_value(model), optimizer is not None)
 
-    with claim(workdir, manifest), _compiled_programs_released():
+    with claim(workdir, manifest), _compiled_programs_released(), deferred_signals() as signals:
         if not (workdir / "config.json").exists():  # It comes first, as it marks the folder as a run's.
             manifest.write(workdir)
         with contextlib.closing(Checkpoints(workdir)) as checkpoints:
-            if (done := checkpoints.latest_step or 0) > config.steps:
+            done, earlier_result = checkpoints.latest_step or 0, Result.read(workdir)
+            if done > config.steps:
                 raise UserError(
                     f"The run in {workdir} is already at step {done:,}. Ask for at least that many --steps."
                 )
+            if earlier_result and not done:
+                raise UserError(f"{workdir} has results but no checkpoint to go on from. Choose another --workdir.")
             sitting = Sitting(trainer, workdir, checkpoints, started)
+            if earlier_result and earlier_result.steps > done:  # Its checkpoint was deleted, so it is made again.
+                (workdir / "result.json").unlink()
             manifest.write(workdir)
             split = {"labeled": trainer.split.labeled.tolist(), "validation": trainer.split.validation.tolist()}
             write_atomically(workdir / "split.json", json.dumps(split) + "\n")
             if not quiet:
                 print(_describe(trainer, workdir, done), file=sys.stderr)
             with contextlib.closing(Logs(workdir, done)) as logs, _progress_bar(config, done, quiet) as bar:
-                sitting.run(logs, bar)
-        result = Result.summarize(logs.lines, sitting.tally, config.median_of)
-        result.write(workdir)
+                sitting.run(logs, bar, signals)
+        if sitting.step == config.steps:
+            result = Result.summarize(logs.lines, sitting.tally, config.median_of)
+            result.write(workdir)
+    if signals:  # Even a run that finished anyway must not let a script start its next one.
+        raise Interrupted(sitting.step, signals[0])
     return result
 
 
@@ -82,11 +93,6 @@ def _compiled_programs_released() -> Iterator[None]:
         yield
     finally:
         jax.clear_caches()
-
-
-def _findable(source: str) -> str:
-    """Returns a source that can be opened again from any current directory."""
-    return str(epath.Path(source).expanduser().resolve()) if is_file_source(source) else source
 
 
 def _describe(trainer: Trainer, workdir: epath.Path, done: int) -> str:

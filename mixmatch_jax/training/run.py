@@ -34,16 +34,20 @@ class Run:
 
     def predict(self, images: ArrayLike) -> np.ndarray:
         """Returns `[count, classes]` probabilities, for images stored as the training images were."""
-        inputs = as_inputs(images, "images", self._manifest.data.example_shape)
-        return self._predictor.probabilities(self.ema_variables, inputs)
+        return self._predictor.probabilities(self.ema_variables, self._checked(images, "images"))
 
     def test_error(self, data: Dataset | str | None = None) -> float:
         """Returns the error in percent on the test set of `data`, or of the run's own data."""
         dataset = self._own_data() if data is None else open_source(data) if isinstance(data, str) else data
         if not len(dataset.y_test):
             raise UserError("The data has no test set to score. Give --data a file with x_test and y_test.")
-        inputs = as_inputs(dataset.x_test, "x_test", self._manifest.data.example_shape)
+        inputs = self._checked(dataset.x_test, "x_test")
         return self._predictor.error(self.ema_variables, inputs, self._in_own_classes(dataset))
+
+    def _checked(self, values: ArrayLike, name: str) -> np.ndarray:
+        inputs = as_inputs(values, name, self._manifest.data.example_shape)
+        self.scaling.check_units(inputs, name)
+        return inputs
 
     def _own_data(self) -> Dataset:
         if not self.config.data:

@@ -10,7 +10,6 @@ from tqdm.auto import tqdm
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.training.checkpoints import Checkpoints
-from mixmatch_jax.training.interrupts import Interrupted, deferred_signals
 from mixmatch_jax.training.logs import Logs
 from mixmatch_jax.training.tally import Tally
 from mixmatch_jax.training.trainer import Trainer
@@ -35,18 +34,18 @@ class Sitting:
         self._seconds_per_step: float | None = None
         self._compiled = False
 
-    def run(self, logs: Logs, bar: tqdm) -> None:
+    def run(self, logs: Logs, bar: tqdm, signals: list[int]) -> None:
+        """Trains until the last step or until there is a signal, and saves either way."""
         config = self._config
-        with deferred_signals() as signals:
-            while self.step < config.steps:
-                self._advance(bar)
-                self._log_if_due(logs, bar)
-                finished = self.step == config.steps
-                stopping = bool(signals) and not finished
-                if finished or stopping or time.monotonic() - self._saved_at >= config.checkpoint_seconds:
-                    self._save()
-                if stopping:
-                    raise Interrupted(self.step, signals[0])
+        if self.step == config.steps and not any(line["step"] == self.step for line in logs.evaluations):
+            self._log_if_due(logs, bar)  # The run was stopped at this step, and has now been cut to it.
+        while self.step < config.steps and not signals:
+            self._advance(bar)
+            self._log_if_due(logs, bar)
+            if time.monotonic() - self._saved_at >= config.checkpoint_seconds:
+                self._save()
+        if self.step > self._saved_step:
+            self._save()
 
     def _advance(self, bar: tqdm) -> None:
         config = self._config
@@ -102,6 +101,7 @@ class Sitting:
         self._saved_step = self.step
 
     def _diverged(self, step: int) -> UserError:
-        cause = "The method's loss or the model is at fault" if step == 1 else "--learning_rate is probably too high"
+        too_fast = "The likely cause is too high a --learning_rate: try a lower one in another --workdir"
+        cause = "The method's loss or the model is at fault" if step == 1 else too_fast
         kept = f"The checkpoint of step {self._saved_step:,} is intact." if self._saved_step else "Nothing was saved."
         return UserError(f"Training stopped being finite at step {step:,}. {cause}. {kept}")

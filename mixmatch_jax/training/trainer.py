@@ -46,6 +46,7 @@ class Trainer:
         self.split = make_split(dataset, labels=config.labels, validation=config.validation, seed=config.split_seed)
         self.labels = corrupt(dataset, self.split.labeled, share=config.corrupt_labels, seed=config.split_seed)
         self.scaling = Scaling.fit(dataset.x_train, config.scaling)
+        self.scaling.check_units(dataset.x_test, "x_test")
 
         classifier = Classifier.build(config, self.num_classes, self.devices.platform, model)
         augmentation = ShiftFlip(config.shift, config.flip, config.border)
@@ -86,7 +87,7 @@ class Trainer:
         dataset, split = self.dataset, self.split
         labeled = split.labeled[:: -(-len(split.labeled) // _MOST_LABELED_SCORED)]
         scored = {"labeled_error": (dataset.x_train[labeled], self.labels[labeled])}
-        if len(split.validation) >= self.num_classes:  # The paper's runs hold out a single image.
+        if len(split.validation) > 1:  # The paper's runs hold out a single image.
             scored["validation_error"] = dataset.x_train[split.validation], dataset.y_train[split.validation]
         if len(dataset.y_test):
             scored["test_error"] = dataset.x_test, dataset.y_test

@@ -106,15 +106,9 @@ def _check_same_run(workdir: epath.Path, manifest: Manifest) -> None:
         if foreign := [name for name in _RUN_FILES if (workdir / name).exists()]:
             raise UserError(f"{workdir} has {foreign[0]} but no config.json. Choose another --workdir.")
         return
-    _refuse_differences(workdir, Manifest.read(workdir).identity(), manifest.identity())
-
-
-def check_same_settings(workdir: epath.PathLike, config: Config) -> None:
-    """Refuses a run with other settings. It does not open the data, so it cannot compare that."""
-    _refuse_differences(workdir, Manifest.read(epath.Path(workdir)).config.identity(), config.identity())
-
-
-def _refuse_differences(workdir: epath.PathLike, saved: dict[str, Any], wanted: dict[str, Any]) -> None:
+    saved_manifest = Manifest.read(workdir)
+    # The length is added because the saved settings of an outside method cannot say if it matters.
+    saved, wanted = {"steps": saved_manifest.config.steps} | saved_manifest.identity(), manifest.identity()
     differing = [name for name in wanted if name in saved and saved[name] != wanted[name]]
     if differing == ["steps"]:
         raise UserError(

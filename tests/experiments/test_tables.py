@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import time
@@ -6,7 +7,7 @@ import pytest
 
 from experiments import table_runner
 from experiments.cost import run_flops
-from mixmatch_jax import configure
+from mixmatch_jax import UserError, configure
 from mixmatch_jax.papers import BENCHMARKS, TABLES
 from tests.helpers import ROOT, python, snapshot
 
@@ -39,11 +40,14 @@ def test_every_table_has_a_script_and_a_folder_for_each_run(planned, table):
 def test_the_tasks_of_a_slurm_array_share_out_the_runs(planned, monkeypatch):
     everything, shares = planned("cifar10"), []
     for task in (1, 2, 3, 4):
-        for name, value in dict(ID=task, MIN=1, COUNT=4).items():
+        for name, value in dict(ID=task, MIN=1, MAX=4, COUNT=4).items():
             monkeypatch.setenv(f"SLURM_ARRAY_TASK_{name}", str(value))
         shares += planned("cifar10")
     assert len(everything) == 150
     assert sorted(job.workdir for job in shares) == sorted(job.workdir for job in everything)
+    monkeypatch.setenv("SLURM_ARRAY_TASK_MAX", "9")
+    with pytest.raises(UserError, match="have gaps"):
+        planned("cifar10")
 
 
 def test_a_budget_shortens_runs_and_other_data_keeps_their_labels(planned):
@@ -52,6 +56,11 @@ def test_a_budget_shortens_runs_and_other_data_keeps_their_labels(planned):
     for before, after in zip(full, short, strict=True):
         assert before.config.labels == after.config.labels
         assert (before.workdir == after.workdir) != before.config.depends_on_length
+
+
+def test_listing_gives_each_runs_cost_and_state(planned, capsys):
+    assert not planned("all_labels", "--only", "cifar10", "--list")
+    assert re.search(r"cifar10-mixup-all_labels-split_1 +1,048,576 +[\d.]+ +new\n1 of 1 runs", capsys.readouterr().out)
 
 
 def test_the_cost_of_the_papers_step_is_about_300_gflop():
@@ -72,4 +81,4 @@ def test_a_killed_script_repeats_no_finished_run(tmp_path):
     assert again.returncode == 0, again.stderr
     assert snapshot(first) == before
     assert "Resuming at step" in again.stderr
-    assert "0 of 2 runs to do" in python(*arguments, "--list").stdout
+    assert (tmp_path / "report.table.csv").read_text().endswith('shortened: 300 of 1,500 steps"\n')

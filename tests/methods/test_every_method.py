@@ -60,7 +60,7 @@ def test_its_targets_get_no_gradient(kind, rng):
 
     def targets(live):
         result = outcome(live)
-        return result.guess, result.mixed
+        return result.guess, result.mixed, jnp.zeros(())  # Some methods have neither.
 
     assert not flat(jax.jit(jax.jacrev(targets))(weights)).any()
     assert jax.jit(jax.grad(lambda live: outcome(live).loss))(weights).any()

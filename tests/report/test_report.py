@@ -28,7 +28,7 @@ def fake_run(workdir, errors, data=CIFAR10, finished=True, **settings):
     workdir.mkdir(parents=True)
     Manifest(config, data, SCALING, None, False).write(workdir)
     last = config.steps if finished else config.steps // 2
-    steps = range(last - 1024 * (len(errors) - 1), last + 1, 1024)
+    steps = range(last - config.eval_every * (len(errors) - 1), last + 1, config.eval_every)
     lines = [dict(step=s, test_error=e, guess_shares=[0.1] * 10) for s, e in zip(steps, errors, strict=True)]
     (workdir / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     if finished:

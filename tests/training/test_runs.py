@@ -12,6 +12,7 @@ import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 
 from mixmatch_jax import Dataset, UserError, load, train
+from mixmatch_jax.methods import PseudoLabel
 from mixmatch_jax.training.interrupts import Interrupted
 from mixmatch_jax.training.logs import Logs
 from tests.helpers import TINY_NETWORK, Perceptron, flat, metric_lines, small_config, snapshot
@@ -146,7 +147,7 @@ def test_a_run_moves_between_convolution_paths_and_device_counts(tmp_path):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
-    with pytest.raises(UserError, match=r"finite at step \d+\. --learning_rate"):
+    with pytest.raises(UserError, match=r"finite at step \d+\..*--learning_rate"):
         run(tmp_path, learning_rate=1e30)
     assert not list((tmp_path / "checkpoints").iterdir())
 
@@ -170,3 +171,43 @@ def test_runs_in_one_process_do_not_pile_up_compiled_programs(tmp_path):
         return len(jax.devices()[0].client.live_executables())
 
     assert programs_after(1) >= programs_after(2)
+
+
+def test_a_signal_in_the_last_call_finishes_the_run_but_still_stops_the_caller(tmp_path, monkeypatch):
+    after_logging(monkeypatch, 20, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    with pytest.raises(Interrupted):
+        run(tmp_path)
+    assert json.loads((tmp_path / "result.json").read_text())["steps"] == 20
+
+
+def test_a_stopped_run_can_be_cut_to_where_it_stopped(tmp_path, monkeypatch):
+    after_logging(monkeypatch, 5, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    with pytest.raises(Interrupted):
+        run(tmp_path)
+    assert run(tmp_path, steps=5).test_error == load(tmp_path, model=Perceptron()).test_error()
+
+
+def test_results_outlive_their_checkpoints(tmp_path, finished):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("checkpoints"))
+    with pytest.raises(UserError, match="results but no checkpoint"):
+        run(tmp_path)
+    assert metric_lines(tmp_path) == metric_lines(finished)
+
+
+def test_a_schedule_over_the_runs_length_forbids_extending_it(tmp_path):
+    outside_method = dataclasses.make_dataclass("Outside", [], bases=(PseudoLabel,), frozen=True)
+    run(tmp_path, method=outside_method)
+    with pytest.raises(UserError, match="stretched over its 20 steps"):
+        run(tmp_path, method=outside_method, steps=30)
+
+
+def test_inputs_in_other_units_are_refused(tmp_path, finished, digits):
+    with pytest.raises(UserError, match="x_test reach 1, but the training values reach about 255"):
+        run(
+            tmp_path,
+            data=Dataset.from_arrays(np.uint8(digits.x_train), digits.y_train, digits.x_test / 16, digits.y_test),
+        )
+    loaded = load(finished, model=Perceptron())
+    with pytest.raises(UserError, match="same units"):
+        loaded.predict(digits.x_test * 255)
+    assert loaded.predict(np.zeros((1, 8, 8))).shape == (1, 10)
