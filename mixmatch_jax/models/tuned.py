@@ -17,7 +17,6 @@ from mixmatch_jax.models.activation import Activated, raw_array, value_of
 Pair = tuple[int, int]
 
 _FEWEST_WINOGRAD_CHANNELS = 4  # With fewer, the transforms cost more than they save.
-_WINOGRAD_TILES_PER_CHUNK = 128
 _PATCH_VALUES_PER_CHUNK = 2**17
 
 
@@ -41,7 +40,8 @@ def convolve(
         # Under shard_map, this marks the kernel as varying between devices, as its hand-written gradient does.
         kernel += jnp.zeros_like(raw_array(inputs), shape=())
         convolve_chunk = winograd.convolution_with(kernel)
-        chunk_size = _WINOGRAD_TILES_PER_CHUNK // (winograd.tiles_along(height) * winograd.tiles_along(width))
+        tiles = min(max(8192 // channels, 64), 256)  # The fastest counts measured, at 32 to 128 channels.
+        chunk_size = tiles // (winograd.tiles_along(height) * winograd.tiles_along(width))
     else:
         convolve_chunk = functools.partial(_multiply_patches, kernel=kernel, strides=strides, margins=margins)
         patch_values = height * width * channels * window[0] * window[1]

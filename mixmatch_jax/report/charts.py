@@ -48,7 +48,8 @@ def error_by_label_count(groups: list[Group]) -> Figure | None:
     for group in groups:
         if group.errors and group.config.labels:
             by_name[group.name].append(group)
-    if not by_name:
+    ticks = sorted({group.config.labels or 0 for members in by_name.values() for group in members})
+    if len(ticks) < 2:
         return None
     figure, axes = _figure("Labels", "Test error, %")
     for (name, members), style in zip(by_name.items(), _styles(), strict=False):
@@ -56,7 +57,6 @@ def error_by_label_count(groups: list[Group]) -> Figure | None:
         axes.errorbar(counts, means, spreads, marker="o", capsize=3, label=name + _mark(members), **style)
         published = np.array([_published_error(group) for group in members], float)
         axes.plot(counts, published, marker="D", markerfacecolor="none", linestyle=":", color=style["color"])
-    ticks = sorted({group.config.labels for members in by_name.values() for group in members if group.config.labels})
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())

@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 import statistics
 
 import numpy as np
@@ -103,6 +104,9 @@ def test_names_stay_text(tmp_path):
 
 def test_the_command_makes_a_whole_page_from_a_real_run(tmp_path):
     train(small_config(), tmp_path / "runs/one", model=Perceptron(), quiet=True)
+    shutil.copytree(tmp_path / "runs/one", tmp_path / "runs/two")
+    config = tmp_path / "runs/two/config.json"
+    config.write_text(config.read_text().replace('"labels": 40', '"labels": 80'))
     done = mixmatch("report", "runs", "--out", "out/page.html", cwd=tmp_path)
     assert "shortened: 20 of 1,500 steps" in done.stdout, done.stderr
     page = (tmp_path / "out/page.html").read_text()
