@@ -103,7 +103,7 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] | N
     settings = settings | by_method.get(method_name(chosen), {})
     if chosen is method:  # An instance already has its settings.
         settings = {name: value for name, value in settings.items() if name not in method_fields}
-    if PurePath(overrides.get("data", settings["data"])).stem.lower() != settings["data"]:
+    if PurePath((settings | overrides)["data"]).stem.lower() != settings["data"]:
         settings["labels"] = None
     settings |= overrides
     method_settings = {name: settings.pop(name) for name in method_fields & settings.keys()}
