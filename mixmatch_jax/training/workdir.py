@@ -78,6 +78,8 @@ class Manifest(NamedTuple):
 @contextlib.contextmanager
 def claim(workdir: epath.Path, manifest: Manifest) -> Iterator[None]:
     """Holds a folder for one run. A folder that holds anything else is refused and left untouched."""
+    if "://" in str(workdir):  # The lock and the logs need a file system that can lock and append.
+        raise UserError(f"--workdir must be a local or mounted folder, not {workdir}.")
     _check_same_run(workdir, manifest)
     workdir.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(workdir / ".lock", blocking=False)  # The system frees it if the process dies.

@@ -211,3 +211,12 @@ def test_inputs_in_other_units_are_refused(tmp_path, finished, digits):
     with pytest.raises(UserError, match="same units"):
         loaded.predict(digits.x_test * 255)
     assert loaded.predict(np.zeros((1, 8, 8))).shape == (1, 10)
+
+
+def test_a_second_process_is_refused_while_the_first_trains(tmp_path, monkeypatch):
+    def train_again():
+        with pytest.raises(UserError, match="Another process is training"):
+            run(tmp_path)
+
+    after_logging(monkeypatch, 5, train_again)
+    assert run(tmp_path).steps == 20
