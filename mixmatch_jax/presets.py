@@ -81,7 +81,7 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] | N
     """Returns a preset's configuration for a method, with any setting of either overridden.
 
     A preset's label count goes with its data: on other data every label is kept, unless `labels` is given.
-    A file named after the preset's data, such as cifar10.npz, counts as that data.
+    A file named after the preset's TFDS set, such as cifar10.npz, counts as that data.
 
     >>> config = configure("cifar10", method="mean_teacher", labels=4000, ramp_fraction=0.2)
     >>> config.labels, config.weight_decay, config.method
@@ -103,7 +103,9 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] | N
     settings = settings | by_method.get(method_name(chosen), {})
     if chosen is method:  # An instance already has its settings.
         settings = {name: value for name, value in settings.items() if name not in method_fields}
-    if PurePath((settings | overrides)["data"]).stem.lower() != settings["data"]:
+    source = (settings | overrides)["data"]
+    is_a_copy = preset != "digits" and PurePath(source).stem.lower() == settings["data"]
+    if source != settings["data"] and not is_a_copy:
         settings["labels"] = None
     settings |= overrides
     method_settings = {name: settings.pop(name) for name in method_fields & settings.keys()}

@@ -25,7 +25,7 @@ def test_the_default_workdir_follows_the_runs_identity():
 
 
 def test_a_preset_does_not_throw_away_the_labels_of_other_data():
-    assert parsed("--data mine.npz")[0].labels is None
+    assert parsed("--data digits.npz")[0].labels is None
     assert parsed("cifar10 --data data/cifar10.npz")[0].labels == 250
 
 
