@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from experiments.hardware import describe_hardware
+from experiments.hardware import describe_hardware, process_megabytes
 from mixmatch_jax import Config, Dataset, configure, set_up
 from mixmatch_jax.cli.main import Parser, run_program
 from mixmatch_jax.training.sitting import SECONDS_PER_CALL
@@ -41,7 +41,7 @@ def benchmark(config: Config, device: str, rounds: int, baselines: Sequence[str]
         for _ in range(rounds):
             for name, worker in workers.items():
                 times[name].append(worker.submit(_time_steps, counts[name]).result())
-        memory = {name: worker.submit(_peak_megabytes).result() for name, worker in workers.items()}
+        memory = {name: worker.submit(process_megabytes, "VmHWM").result() for name, worker in workers.items()}
     rows = {
         name: {
             "seconds_per_step": statistics.median(times[name]),
@@ -94,12 +94,6 @@ def _time_steps(count: int) -> float:
     if not np.isfinite(_take_steps(count)):  # Reading the loss also waits for the device.
         raise ArithmeticError("The loss is not finite, so the timing means nothing.")
     return (time.perf_counter() - started) / count
-
-
-def _peak_megabytes() -> int:
-    """Not ru_maxrss, which a child process inherits from its parent. 0 where there is no /proc."""
-    status = Path("/proc/self/status")
-    return int(status.read_text().split("VmHWM:")[1].split()[0]) // 1024 if status.exists() else 0
 
 
 def format_table(results: dict[str, Any]) -> str:

@@ -17,3 +17,9 @@ def describe_hardware(libraries: tuple[str, ...] = ("jax", "flax")) -> dict[str,
         "python": platform.python_version(),
         **{name: importlib.metadata.version(name) for name in libraries},
     }
+
+
+def process_megabytes(field: str) -> int:
+    """Reads VmRSS or its peak, VmHWM. A child would inherit ru_maxrss from its parent. 0 where there is no /proc."""
+    status = Path("/proc/self/status")
+    return int(status.read_text().split(f"{field}:")[1].split()[0]) // 1024 if status.exists() else 0

@@ -4,7 +4,6 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 import jax
@@ -18,19 +17,21 @@ from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.methods import method_name
 from mixmatch_jax.papers import BENCHMARKS, Benchmark, Cell
 from mixmatch_jax.report import write_report
+from mixmatch_jax.storage import as_path
+from mixmatch_jax.training import hosts
 from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.workdir import Manifest
 
 
 class Job(NamedTuple):
     config: Config
-    workdir: Path
+    workdir: epath.Path
     data: Benchmark
 
     def status(self) -> str:
         if not (self.workdir / "config.json").exists():
             return "new"
-        saved, result = Manifest.read(epath.Path(self.workdir)).config, Result.read(self.workdir)
+        saved, result = Manifest.read(self.workdir).config, Result.read(self.workdir)
         # Data from elsewhere may still be the same. `train` compares the contents, and repeats nothing if it is.
         if (saved.identity(), saved.data) != (self.config.identity(), absolute_source(self.config.data)):
             return "differs"
@@ -44,7 +45,7 @@ def run_table(name: str, description: str | None, cells: Sequence[Cell]) -> NoRe
 def main(name: str, description: str | None, cells: Sequence[Cell], arguments: Sequence[str]) -> None:
     parser = Parser(f"python -m experiments.table_{name}", description)
     parser.add_argument("--list", action="store_true", help="Show the runs and their cost, and run nothing.")
-    parser.add_argument("--root", type=Path, default=Path("runs", name), help="Where the runs are kept.")
+    parser.add_argument("--root", type=as_path, default=f"runs/{name}", help="Where the runs are kept.")
     parser.add_argument("--steps", type=int, help="Shorten each run to at most this many steps.")
     parser.add_argument("--split_seeds", type=int, nargs="+", help="(default: the table's own)")
     parser.add_argument("--only", default="", metavar="TEXT", help="Take only the runs whose name contains this.")
@@ -60,7 +61,7 @@ def main(name: str, description: str | None, cells: Sequence[Cell], arguments: S
         print(describe(mine))
         return
     failures = run_jobs(mine)
-    if any(given.root.glob("*/config.json")):
+    if hosts.is_primary() and any(given.root.glob("*/config.json")):
         print(write_report([given.root], given.root / "report.html"))
     if failures:
         raise UserError(f"{len(failures)} of {len(mine)} runs failed: {', '.join(failures)}.")
@@ -101,7 +102,8 @@ def run_jobs(jobs: Sequence[Job]) -> list[str]:
         set_up(jobs[0].config)
     for number, job in enumerate(jobs, 1):
         try:
-            print(f"[{number}/{len(jobs)}] {job.workdir.name}: {(status := job.status())}", file=sys.stderr)
+            status = hosts.from_primary(job.status)
+            print(f"[{number}/{len(jobs)}] {job.workdir.name}: {status}", file=sys.stderr)
             if status != "finished":
                 train(job.config, job.workdir)
         except UserError as error:

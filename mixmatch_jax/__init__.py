@@ -17,11 +17,13 @@ if TYPE_CHECKING:
     from mixmatch_jax.data import Dataset as Dataset
     from mixmatch_jax.errors import UserError as UserError
     from mixmatch_jax.presets import configure as configure
+    from mixmatch_jax.training.cluster import Cluster as Cluster
     from mixmatch_jax.training.loop import train as train
     from mixmatch_jax.training.run import load as load
     from mixmatch_jax.training.runtime import set_up as set_up
 
 _HOMES = {
+    "Cluster": "training.cluster",
     "Config": "config",
     "Dataset": "data",
     "UserError": "errors",

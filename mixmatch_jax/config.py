@@ -38,18 +38,30 @@ class Config:
     )
 
     steps: int = setting(2**20, "The run's length. A larger value extends a run.", at_least=1, below=2**31)
-    batch_size: int = setting(64, "Labelled examples a step, over all devices.", at_least=1, at_most=2**16)
+    batch_size: int = setting(
+        64,
+        "Labelled examples a step, over all devices. More than the preset's rescales its recipe.",
+        at_least=1,
+        at_most=2**16,
+    )
     seed: int = setting(0, "Seeds the weights, batches, augmentation and mixing.", at_least=0, below=2**32)
     optimizer: Literal["adam", "sgd"] = setting("adam", "Adam, or SGD with momentum 0.9.")
     schedule: Literal["constant", "stepped"] = setting("constant", "stepped divides the rate by 10 at 50% and 75%.")
     learning_rate: float = setting(0.002, "The optimizer's step size.", above=0)
+    warm_up_steps: int = setting(0, "Steps over which the rate rises from 0.", at_least=0, below=2**31)
     weight_decay: float = setting(
         0.02, "Adam: kernels shrink by this times the rate. SGD: L2 on all parameters.", at_least=0
     )
     ema_decay: float = setting(0.999, "Of the averaged weights, which are the ones scored.", at_least=0, below=1)
     warm_up_averages: bool = setting(True, "Let the EMA and the running statistics forget their initial values.")
+    statistics_pace: float = setting(1.0, "Batch norm's momentum is raised to this power.", above=0)
 
-    devices: int | None = setting(None, "How many devices to use, or all.", identity=False, at_least=1, at_most=2**16)
+    devices: int | None = setting(
+        None, "How many devices to use over all hosts, or all.", identity=False, at_least=1, at_most=2**16
+    )
+    stream: Literal["auto", "always", "never"] = setting(
+        "auto", "Feed the devices from the host. auto does if they cannot hold the data.", identity=False
+    )
     convolution: ConvolutionPath = setting("auto", "auto is tuned on the CPU, else plain.", identity=False)
     log_every: int = setting(128, "Steps between lines of metrics.", identity=False, at_least=1)
     eval_every: int = setting(1024, "Steps between evaluations.", identity=False, at_least=1)

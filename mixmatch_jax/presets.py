@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from mixmatch_jax.config import Config
 from mixmatch_jax.errors import UserError, unknown_name
+from mixmatch_jax.large_batches import for_larger_batch
 from mixmatch_jax.methods import Method, find_method, method_name
 
 Settings = dict[str, Any]
@@ -81,7 +82,8 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] | N
     """Returns a preset's configuration for a method, with any setting of either overridden.
 
     A preset's label count goes with its data: on other data every label is kept, unless `labels` is given.
-    A file named after the preset's TFDS set, such as cifar10.npz, counts as that data.
+    A file named after the preset's TFDS set, such as cifar10.npz, counts as that data. A `batch_size` above
+    the preset's rescales the settings that are not given, by the rule of `for_larger_batch`.
 
     >>> config = configure("cifar10", method="mean_teacher", labels=4000, ramp_fraction=0.2)
     >>> config.labels, config.weight_decay, config.method
@@ -107,6 +109,10 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] | N
     is_a_copy = preset != "digits" and PurePath(source).stem.lower() == settings["data"]
     if source != settings["data"] and not is_a_copy:
         settings["labels"] = None
+    recipe = Config(**{name: value for name, value in settings.items() if name in config_fields})
+    if (batch_size := Config(batch_size=overrides.get("batch_size", 1)).batch_size) > recipe.batch_size:
+        optimizer = overrides.get("optimizer", recipe.optimizer)
+        settings |= for_larger_batch(dataclasses.replace(recipe, optimizer=optimizer), batch_size)
     settings |= overrides
     method_settings = {name: settings.pop(name) for name in method_fields & settings.keys()}
     return Config(preset=preset, method=dataclasses.replace(chosen, **method_settings), **settings)

@@ -11,7 +11,8 @@ import jax
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from mixmatch_jax import configure
+from mixmatch_jax import configure, set_up, train
+from mixmatch_jax.training.logs import Logs
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -41,6 +42,24 @@ def metric_lines(workdir):
     """Returns the lines without their timings."""
     lines = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
     return [{name: value for name, value in line.items() if name != "seconds"} for line in lines]
+
+
+def after_logging(monkeypatch, step, action):
+    write = Logs.write
+
+    def write_and_act(self, line):
+        write(self, line)
+        if line["step"] == step:
+            monkeypatch.setattr(Logs, "write", write)
+            action()
+
+    monkeypatch.setattr(Logs, "write", write_and_act)
+
+
+def train_in_child_process(workdir, steps):
+    config = small_config(steps=steps, checkpoint_seconds=0)
+    set_up(config)
+    train(config, workdir, model=Perceptron(), quiet=True)
 
 
 def snapshot(folder):

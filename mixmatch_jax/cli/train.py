@@ -12,19 +12,24 @@ from mixmatch_jax.config import Config
 from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.methods import METHODS, method_name
 from mixmatch_jax.presets import PRESETS, configure
+from mixmatch_jax.settings import settings_of
+from mixmatch_jax.training.cluster import Cluster
+from mixmatch_jax.training.hosts import is_primary
 from mixmatch_jax.training.loop import train
 from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.runtime import set_up
 
 
 def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
-    config, workdir = parse(parser, arguments)
-    set_up(config)
-    print(_summary(train(config, workdir)))
+    config, workdir, cluster = parse(parser, arguments)
+    set_up(config, cluster)
+    result = train(config, workdir)
+    if is_primary():
+        print(_summary(result))
 
 
-def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Config, str]:
-    """Returns the configuration and the workdir that the arguments ask for."""
+def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Config, str, Cluster]:
+    """Returns the configuration, the workdir and the hosts that the arguments ask for."""
     # The method decides which flags exist, and the preset decides the defaults that the help shows.
     preview = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     preview.add_argument("--method", nargs="?")
@@ -37,11 +42,13 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Co
     parser.add_argument("--workdir", metavar="DIR", help="The run's folder. (default: one in runs/, named for the run)")
     add_flags(parser, "settings of the run", defaults, skip=("preset",))
     add_flags(parser, f"settings of {method_name(defaults.method)}", defaults.method)
+    add_flags(parser, "several hosts", Cluster())
     given = vars(parser.parse_args(arguments))
+    cluster = Cluster(**{spec.name: given.pop(spec.name) for spec in settings_of(Cluster) if spec.name in given})
     given["method"] = type(defaults.method) if method else None  # A method's file is run only once.
     workdir = given.pop("workdir")
     config = configure(**given)
-    return config, workdir or _default_workdir(config)
+    return config, workdir or _default_workdir(config), cluster
 
 
 def _preset_in(arguments: Sequence[str]) -> str:

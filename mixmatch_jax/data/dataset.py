@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mixmatch_jax.errors import UserError
 
+ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 UNLABELED = -1
 MAX_CLASSES = 100_000
 _MOST_COLOR_CHANNELS = 4

@@ -7,12 +7,12 @@ import zlib
 import numpy as np
 from etils import epath
 
-from mixmatch_jax.data.dataset import Dataset
+from mixmatch_jax.data.dataset import ARRAYS, Dataset
 from mixmatch_jax.data.tfds_cache import open_tfds
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.storage import absolute, as_path
 
 _TFDS_NAME = re.compile(r"[A-Za-z]\w*(/[\w.-]+)?(:[\d.*]+)?(\+\w+)*(@[1-9]\d{0,3})?")
-_NPZ_ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 _DIGITS_TEST_SIZE = 500
 
 
@@ -21,7 +21,7 @@ def open_source(source: str) -> Dataset:
     if source == "digits":
         return _digits()
     if _is_npz(source):
-        return _read_npz(epath.Path(source).expanduser())
+        return _read_npz(as_path(source))
     if _TFDS_NAME.fullmatch(source):
         return open_tfds(source)
     raise UserError(f"Cannot use {source!r} as data. Give an .npz file, the name of a TFDS data set, or digits.")
@@ -29,7 +29,7 @@ def open_source(source: str) -> Dataset:
 
 def absolute_source(source: str) -> str:
     """Returns one spelling of a source, which can be opened from any current directory."""
-    return str(epath.Path(source).expanduser().resolve()) if _is_npz(source) else source
+    return str(absolute(source)) if _is_npz(source) else source
 
 
 def _is_npz(source: str) -> bool:
@@ -52,7 +52,7 @@ def _read_npz(path: epath.Path) -> Dataset:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             found = archive.files
-            arrays = {name.lower(): archive[name] for name in found if name.lower() in _NPZ_ARRAYS}
+            arrays = {name.lower(): archive[name] for name in found if name.lower() in ARRAYS}
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         if "allow_pickle" in str(error):
             raise UserError(

@@ -156,7 +156,6 @@ def _records(builder: Any, split: str) -> Iterable[dict[str, Any]]:
 
 
 def main(name: str, folder: Path) -> None:
-    folder.mkdir()
     try:
         decode(name, folder)
     except UserError as error:

@@ -9,17 +9,17 @@ from mixmatch_jax.report import tables
 from mixmatch_jax.report.groups import group_runs
 from mixmatch_jax.report.page import render_page
 from mixmatch_jax.report.records import find_runs
-from mixmatch_jax.training.workdir import write_atomically
+from mixmatch_jax.storage import as_path, make_folder, write_atomically
 
 
 def write_report(folders: Sequence[epath.PathLike], out: epath.PathLike) -> str:
     """Writes NAME.html, NAME.table.csv and NAME.table.tex, and returns the table as text for a terminal."""
-    out = epath.Path(out).expanduser()
+    out = as_path(out)
     if out.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--out must end in .html, not {out.name!r}.")
     groups = group_runs(find_runs(folders))
     page = render_page(groups)
-    out.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(out.parent)
     write_atomically(out, page)
     write_atomically(out.with_suffix(".table.csv"), tables.as_csv(groups))
     write_atomically(out.with_suffix(".table.tex"), tables.as_latex(groups))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from etils import epath
 
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.storage import absolute, as_path
 from mixmatch_jax.training.logs import Line, read_metrics
 from mixmatch_jax.training.result import Result, median_test_error
 from mixmatch_jax.training.workdir import Manifest
@@ -46,12 +47,12 @@ class Record:
 def find_runs(folders: Sequence[epath.PathLike]) -> list[Record]:
     """Takes runs, and folders of runs. A run that is named twice counts once."""
     workdirs: dict[epath.Path, None] = {}
-    for folder in (epath.Path(folder).expanduser() for folder in folders):
+    for folder in map(as_path, folders):
         if folder.exists() and not folder.is_dir():
             continue  # `runs/*` also matches an earlier report.
         if not (found := list(_workdirs_in(folder, _DEEPEST))):
             raise UserError(f"{folder} holds no run." if folder.exists() else f"{folder} does not exist.")
-        workdirs |= dict.fromkeys(workdir.resolve() for workdir in found)
+        workdirs |= dict.fromkeys(map(absolute, found))
     if not workdirs:
         raise UserError("Name the folders of runs, not files.")
     return [Record.read(workdir) for workdir in workdirs]

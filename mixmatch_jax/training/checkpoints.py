@@ -1,5 +1,6 @@
-"""Orbax checkpoints. They hold plain arrays, so any devices and either convolution path can read them."""
+"""Orbax checkpoints. They hold plain arrays, so any hosts, devices and convolution path can read them."""
 
+import json
 from typing import Any
 
 import jax
@@ -9,62 +10,81 @@ from etils import epath
 
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.storage import make_folder, readable_on_disk, writable_on_disk, write_atomically
 from mixmatch_jax.training.state import TrainState, Weights
 
 _KEPT = 3
+_TALLY = "tally.json"  # Written last and deleted first, so a step's folder is whole if it has one.
 
 
 class Checkpoints:
-    """The `checkpoints` folder of a run. Saving is atomic and happens in the background."""
+    """The `checkpoints` folder of a run, as one host reads and writes it."""
 
-    def __init__(self, workdir: epath.Path, *, read_only: bool = False) -> None:
-        self._folder = workdir.resolve() / "checkpoints"
-        writing = not read_only
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=_KEPT if writing else None, read_only=read_only, create=writing, cleanup_tmp_directories=writing
-        )
-        self._manager = ocp.CheckpointManager(self._folder, options=options)
-
-    def close(self) -> None:
-        """Waits for the last save."""
-        self._manager.close()
+    def __init__(self, workdir: epath.Path) -> None:
+        self._folder = workdir / "checkpoints"
+        self._steps = [step for step in self._folders() if (self._folder / str(step) / _TALLY).exists()]
 
     @property
     def latest_step(self) -> int | None:
-        return self._manager.latest_step()
+        return self._steps[-1] if self._steps else None
 
     def save(self, state: TrainState, tally: dict[str, Any]) -> None:
-        """Saves a state that is already on the host, with the loop's own counts."""
-        training = {"step": state.step, "optimizer": state.optimizer_state, "method": state.method_state}
-        items = ocp.args.Composite(
-            weights=ocp.args.StandardSave(state.weights._asdict()),
-            training=ocp.args.StandardSave(training),
-            tally=ocp.args.JsonSave(tally),
-        )
-        self._manager.save(int(state.step), args=items)
+        """Saves a state that is already on the host, with the loop's own counts, and prunes older ones."""
+        step = int(state.step)
+        folder = self._folder / str(step)
+        self._prune()  # Of what a kill left half-written.
+        try:
+            make_folder(folder)
+            for item, arrays in {"weights": state.weights._asdict(), "training": _training_item(state)}.items():
+                with writable_on_disk(folder / item) as local:
+                    _checkpointer().save(local, args=ocp.args.StandardSave(arrays))
+            write_atomically(folder / _TALLY, json.dumps(tally) + "\n")
+            self._steps = [*self._steps, step][-_KEPT:]
+        finally:
+            self._prune()
 
     def restore(self, shapes: TrainState) -> tuple[TrainState, dict[str, Any]]:
         """Returns the latest state, on the host, and the counts that were saved with it."""
-        like = {"step": shapes.step, "optimizer": shapes.optimizer_state, "method": shapes.method_state}
-        training = self._read("training", ocp.args.StandardRestore(_on_host(like)))
-        state = TrainState(
-            training["step"], self.restore_weights(shapes.weights), training["optimizer"], training["method"]
-        )
-        return state, self._read("tally", ocp.args.JsonRestore())
+        training = self._read("training", _training_item(shapes))
+        weights = self.restore_weights(shapes.weights)
+        return TrainState(training["step"], weights, training["optimizer"], training["method"]), self._read(_TALLY)
 
     def restore_weights(self, shapes: Weights) -> Weights:
-        return Weights(**self._read("weights", ocp.args.StandardRestore(_on_host(shapes._asdict()))))
+        return Weights(**self._read("weights", shapes._asdict()))
 
-    def _read(self, item: str, request: Any) -> Any:
-        step = self.latest_step
+    def _read(self, item: str, shapes: PyTree = None) -> Any:
+        folder = self._folder / str(self.latest_step)
         try:
-            return self._manager.restore(step, args=ocp.args.Composite(**{item: request}))[item]
+            if item == _TALLY:
+                return json.loads((folder / item).read_text())
+            with readable_on_disk(folder / item) as local:
+                return _checkpointer().restore(local, args=ocp.args.StandardRestore(zeros_like(shapes)))
         except Exception as error:  # Orbax raises plain Exception for an unreadable array.
             raise UserError(
-                f"Cannot read {self._folder / str(step)}: {str(error).splitlines()[0][:200]}\n"
+                f"Cannot read {folder}: {str(error).splitlines()[0][:200]}\n"
                 "Pass the model and optimizer that wrote it. If it is damaged, delete it to fall back on an older one."
             ) from error
 
+    def _folders(self) -> list[int]:
+        names = [child.name for child in self._folder.iterdir()] if self._folder.exists() else []
+        return sorted(int(name) for name in names if name.isdecimal())
 
-def _on_host(shapes: PyTree) -> PyTree:
-    return jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)
+    def _prune(self) -> None:
+        for step in set(self._folders()) - set(self._steps):
+            (self._folder / str(step) / _TALLY).unlink(missing_ok=True)
+            (self._folder / str(step)).rmtree(missing_ok=True)
+
+
+def zeros_like(shapes: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+
+
+def _training_item(state: TrainState) -> dict[str, PyTree]:
+    return {"step": state.step, "optimizer": state.optimizer_state, "method": state.method_state}
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    """One that does not wait for the other hosts."""
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(host, {host}, barrier_sync_key_prefix=f"host{host}")
+    return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)

@@ -15,35 +15,40 @@ from mixmatch_jax.training.collectives import AXIS
 class Devices:
     def __init__(self, devices: list[Any]) -> None:
         self.devices = devices
+        self.local = [device for device in devices if device.process_index == jax.process_index()]
         self.platform: str = devices[0].platform
 
     @classmethod
     def for_batch(cls, batch_size: int, count: int | None = None) -> "Devices":
-        """Takes the first `count` devices, or all of them, and checks that they can share a batch."""
-        available = jax.devices()
+        """Takes `count` devices, or all, the same number from each host, and checks that they can share a batch."""
+        by_host = [jax.local_devices(host) for host in range(jax.process_count())]
+        hosts, on_each = len(by_host), min(map(len, by_host))
         if count is None:
-            on_cpu = available[0].platform == "cpu"
-            count = largest_divisor(batch_size, len(available)) if on_cpu else len(available)
-        if count > len(available):
+            on_cpu = by_host[0][0].platform == "cpu"
+            count = hosts * (largest_divisor(batch_size // hosts, on_each) if on_cpu else on_each)
+        if count % hosts:
+            raise UserError(f"--devices counts over all {hosts} hosts, so it must be a multiple of {hosts}.")
+        if count > hosts * on_each:
             raise UserError(
-                f"{count} devices were asked for, but JAX has {len(available)}. Lower --devices, or in Python "
+                f"{count} devices were asked for, but JAX has {hosts * on_each}. Lower --devices, or in Python "
                 "on a CPU, call set_up before anything else."
             )
         if batch_size % count:
             below = batch_size // count * count
             sizes = " or ".join(str(size) for size in (below, below + count) if size)
             raise UserError(f"{count} devices cannot share a batch of {batch_size}. Use --batch_size {sizes}.")
-        return cls(available[:count])
+        return cls([device for devices in by_host for device in devices[: count // hosts]])
 
     def __len__(self) -> int:
         return len(self.devices)
 
     def __str__(self) -> str:
-        return f"{len(self)} x {self.devices[0].device_kind}"
+        hosts = len(self) // len(self.local)
+        return f"{len(self)} x {self.devices[0].device_kind}" + (f" on {hosts} hosts" if hosts > 1 else "")
 
     def replicate(self, tree: PyTree) -> PyTree:
-        """Puts a copy on every device. The arrays keep their shapes, with no device axis."""
-        return jax.device_put(tree, NamedSharding(Mesh(np.array(self.devices), AXIS), PartitionSpec()))
+        """Puts a copy on each of this host's devices. The arrays keep their shapes, with no device axis."""
+        return jax.device_put(tree, NamedSharding(Mesh(np.array(self.local), AXIS), PartitionSpec()))
 
     def run_everywhere(self, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
         """Compiles a function whose arguments and results are replicated. The first argument is donated."""
@@ -55,14 +60,14 @@ class Devices:
             devices=self.devices,
             donate_argnums=1,
         )
-        one_for_each = np.zeros(len(self), np.int32)  # pmap needs something to map over.
+        one_for_each = np.zeros(len(self.local), np.int32)  # pmap needs something to map over.
         return lambda donated, *others: mapped(one_for_each, donated, others)
 
     def share_rows(
         self, function: Callable[[PyTree, jax.Array], jax.Array]
     ) -> Callable[[PyTree, np.ndarray], jax.Array]:
-        """Compiles `function(replicated, rows)` for rows given as `[devices, rows, ...]`."""
-        return jax.pmap(function, AXIS, in_axes=(None, 0), devices=self.devices)
+        """Compiles `function(replicated, rows)` for this host alone, with rows given as `[devices, rows, ...]`."""
+        return jax.pmap(function, AXIS, in_axes=(None, 0), devices=self.local)
 
 
 def largest_divisor(number: int, at_most: int) -> int:

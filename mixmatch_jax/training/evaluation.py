@@ -26,7 +26,7 @@ class Predictor:
         budget = _CPU_VALUES_AT_ONCE if self._devices.platform == "cpu" else _ACCELERATOR_VALUES_AT_ONCE
         rows = int(np.clip(budget // np.prod(inputs.shape[1:]), 1, _MOST_ROWS))
         rows = 1 << rows.bit_length() - 1
-        at_once = rows * len(self._devices)
+        at_once = rows * len(self._devices.local)
         variables = self._devices.replicate(variables)
         results: list[jax.Array] = []
         for start in range(0, max(len(inputs), 1), at_once):
@@ -38,5 +38,7 @@ class Predictor:
 
     def error(self, variables: Variables, inputs: np.ndarray, labels: np.ndarray) -> float:
         """Returns the percentage of examples whose likeliest class is not their label."""
-        wrong = self.probabilities(variables, inputs).argmax(-1) != labels
-        return 100 * int(wrong.sum()) / len(labels)
+        return 100 * self.mistakes(variables, inputs, labels) / len(labels)
+
+    def mistakes(self, variables: Variables, inputs: np.ndarray, labels: np.ndarray) -> int:
+        return int((self.probabilities(variables, inputs).argmax(-1) != labels).sum())

@@ -1,5 +1,6 @@
 """metrics.jsonl, and the same numbers as TensorBoard events."""
 
+import io
 import json
 from typing import Any
 
@@ -9,7 +10,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.training.workdir import write_atomically
+from mixmatch_jax.storage import GrowingFile
 
 Line = dict[str, Any]
 
@@ -29,13 +30,9 @@ class Logs:
 
     def __init__(self, workdir: epath.Path, step: int) -> None:
         self.lines = [line for line in read_metrics(workdir) if line["step"] <= step]
-        write_atomically(workdir / "metrics.jsonl", "".join(json.dumps(line) + "\n" for line in self.lines))
-        self._metrics = (workdir / "metrics.jsonl").open("a")
-        # TensorBoard's higher-level writers import TensorFlow if it is installed.
-        self._events = RecordWriter((workdir / "events.out.tfevents.mixmatch").open("wb"))
-        self._events.write(Event(file_version="brain.Event:2").SerializeToString())
-        for line in self.lines:
-            self._write_event(line)
+        self._metrics = GrowingFile(workdir / "metrics.jsonl", b"".join(map(_as_json, self.lines)))
+        events = [Event(file_version="brain.Event:2"), *map(_as_event, self.lines)]
+        self._events = GrowingFile(workdir / "events.out.tfevents.mixmatch", b"".join(map(_as_record, events)))
 
     @property
     def evaluations(self) -> list[Line]:
@@ -43,16 +40,24 @@ class Logs:
 
     def write(self, line: Line) -> None:
         self.lines.append(line)
-        self._metrics.write(json.dumps(line) + "\n")
-        self._write_event(line)
-        self._metrics.flush()
-        self._events.flush()
+        self._metrics.write(_as_json(line))
+        self._events.write(_as_record(_as_event(line)))
 
-    def close(self) -> None:
-        self._metrics.close()
-        self._events.close()
+    def sync(self) -> None:
+        self._metrics.sync()
+        self._events.sync()
 
-    def _write_event(self, line: Line) -> None:
-        values = [Summary.Value(tag=name, simple_value=value) for name, value in line.items() if type(value) is float]
-        event = Event(wall_time=line["seconds"], step=line["step"], summary=Summary(value=values))
-        self._events.write(event.SerializeToString())
+
+def _as_json(line: Line) -> bytes:
+    return f"{json.dumps(line)}\n".encode()
+
+
+def _as_event(line: Line) -> Event:
+    values = [Summary.Value(tag=name, simple_value=value) for name, value in line.items() if type(value) is float]
+    return Event(wall_time=line["seconds"], step=line["step"], summary=Summary(value=values))
+
+
+def _as_record(event: Event) -> bytes:
+    """TensorBoard's higher-level writers import TensorFlow if it is installed."""
+    RecordWriter(buffer := io.BytesIO()).write(event.SerializeToString())
+    return buffer.getvalue()

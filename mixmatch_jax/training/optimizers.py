@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from mixmatch_jax.config import Config
+from mixmatch_jax.core import linear_ramp
 from mixmatch_jax.core.labels import PyTree
 
 
@@ -20,7 +21,12 @@ def build_optimizer(config: Config) -> optax.GradientTransformation:
 
 def _schedule(config: Config) -> optax.Schedule:
     drops = [config.steps / 2, config.steps * 3 / 4] if config.schedule == "stepped" else []
-    return lambda step: config.learning_rate * 0.1 ** sum(jnp.float32(step >= drop) for drop in drops)
+
+    def rate(step: Any) -> jax.Array:
+        warmed_up = linear_ramp(step + 1, config.warm_up_steps)
+        return config.learning_rate * warmed_up * 0.1 ** sum(jnp.float32(step >= drop) for drop in drops)
+
+    return rate
 
 
 def _tensorflow_adam(b2: float = 0.999, eps: float = 1e-8) -> optax.GradientTransformation:

@@ -7,9 +7,9 @@ import statistics
 from etils import epath
 
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.storage import as_path, write_atomically
 from mixmatch_jax.training.logs import Line
 from mixmatch_jax.training.tally import Tally
-from mixmatch_jax.training.workdir import write_atomically
 
 
 def median_test_error(lines: list[Line], median_of: int) -> float | None:
@@ -45,7 +45,7 @@ class Result:
 
     @classmethod
     def read(cls, workdir: epath.PathLike) -> "Result | None":
-        path = epath.Path(workdir) / "result.json"
+        path = as_path(workdir) / "result.json"
         try:
             return cls(**json.loads(path.read_text())) if path.exists() else None
         except (ValueError, TypeError):

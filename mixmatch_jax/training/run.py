@@ -1,7 +1,5 @@
 """`load`: opens a run to predict with it or to score it."""
 
-import contextlib
-
 import flax.linen as nn
 import jax
 import numpy as np
@@ -11,6 +9,7 @@ from numpy.typing import ArrayLike
 from mixmatch_jax.data import Dataset, open_source
 from mixmatch_jax.data.dataset import as_inputs, encode_labels
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.storage import as_path
 from mixmatch_jax.training.checkpoints import Checkpoints
 from mixmatch_jax.training.classifier import Classifier
 from mixmatch_jax.training.devices import Devices
@@ -69,7 +68,7 @@ class Run:
 
 def load(workdir: epath.PathLike, *, model: nn.Module | None = None) -> Run:
     """Opens the latest checkpoint of a run, finished or not. A run of your own model needs that model again."""
-    workdir = epath.Path(workdir).expanduser()
+    workdir = as_path(workdir)
     manifest = Manifest.read(workdir)
     if manifest.own_model and model is None:
         raise UserError(
@@ -79,8 +78,8 @@ def load(workdir: epath.PathLike, *, model: nn.Module | None = None) -> Run:
     classifier = Classifier.build(manifest.config, len(manifest.data.class_names), devices.platform, model)
     statistics = jax.eval_shape(lambda: classifier.initialize(jax.random.key(0), manifest.data.example_shape))
     params = statistics.pop("params")
-    with contextlib.closing(Checkpoints(workdir, read_only=True)) as checkpoints:
-        if (step := checkpoints.latest_step) is None:
-            raise UserError(f"{workdir} has no checkpoint yet. Train for longer first.")
-        weights = checkpoints.restore_weights(Weights(params, params, statistics))
+    checkpoints = Checkpoints(workdir)
+    if (step := checkpoints.latest_step) is None:
+        raise UserError(f"{workdir} has no checkpoint yet. Train for longer first.")
+    weights = checkpoints.restore_weights(Weights(params, params, statistics))
     return Run(manifest, step, weights, classifier, devices)

@@ -8,7 +8,7 @@ import numpy as np
 from etils import epath
 
 from mixmatch_jax.data import Scaling
-from mixmatch_jax.training.workdir import write_atomically
+from mixmatch_jax.storage import write_atomically
 
 _COUNT = 12
 

@@ -1,16 +1,18 @@
-"""One process's share of a run: from the latest checkpoint to the last step, or to a signal."""
+"""One start of a run, as every host goes through it: from the latest checkpoint to the last step, or to a signal."""
 
 import dataclasses
+import sys
 import time
 
-import jax
 import numpy as np
-from etils import epath
 from tqdm.auto import tqdm
 
-from mixmatch_jax.errors import UserError
-from mixmatch_jax.training.checkpoints import Checkpoints
-from mixmatch_jax.training.logs import Logs
+from mixmatch_jax.training import hosts
+from mixmatch_jax.training.checkpoints import zeros_like
+from mixmatch_jax.training.interrupts import Interrupted
+from mixmatch_jax.training.journal import Journal
+from mixmatch_jax.training.logs import Line
+from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.tally import Tally
 from mixmatch_jax.training.trainer import Trainer
 
@@ -20,64 +22,80 @@ SECONDS_PER_CALL = 8.0
 
 
 class Sitting:
-    def __init__(self, trainer: Trainer, workdir: epath.Path, checkpoints: Checkpoints, started: float) -> None:
-        self._trainer, self._config, self._checkpoints = trainer, trainer.config, checkpoints
-        self._workdir = workdir
-        if checkpoints.latest_step is None:
-            self._state, self.tally = trainer.initial_state(), Tally()
+    """Whatever depends on a clock or a file is settled by host 0, so that all hosts take the same steps."""
+
+    def __init__(self, trainer: Trainer, journal: Journal, started: float) -> None:
+        self._trainer, self._config, self._journal = trainer, trainer.config, journal
+        hosts.from_primary(lambda: journal.open(trainer.split, trainer.state_shapes))
+        if hosts.from_primary(lambda: journal.restored is not None):
+            state, self._tally = journal.restored or (zeros_like(trainer.state_shapes), Tally())
+            self._state = trainer.devices.replicate(hosts.share_tree(state))
         else:
-            state, tally = checkpoints.restore(trainer.state_shapes)
-            self._state, self.tally = trainer.devices.replicate(state), Tally(**tally)
-        self.step = self._saved_step = int(self._state.step)
-        self._run_started = started - self.tally.seconds
-        self._saved_at = time.monotonic()
+            self._state, self._tally = trainer.initial_state(), Tally()
+        self.step = int(self._state.step)
+        self._run_started = started - self._tally.seconds
         self._seconds_per_step: float | None = None
         self._compiled = False
 
-    def run(self, logs: Logs, bar: tqdm, signals: list[int]) -> None:
-        """Trains until the last step or until there is a signal, and saves either way."""
-        config = self._config
-        if self.step == config.steps and not any(line["step"] == self.step for line in logs.evaluations):
-            self._log_if_due(logs, bar)  # The run was stopped at this step, and has now been cut to it.
-        while self.step < config.steps and not signals:
-            self._advance(bar)
-            self._log_if_due(logs, bar)
-            if time.monotonic() - self._saved_at >= config.checkpoint_seconds:
-                self._save()
-        if self.step > self._saved_step:
-            self._save()
+    def run(self, signals: list[int], quiet: bool) -> Result:
+        """Trains until the last step or until any host has a signal, and saves either way."""
+        config, journal = self._config, self._journal
+        with self._progress_bar(quiet) as bar:
+            if hosts.from_primary(lambda: self.step == config.steps and not journal.has_evaluated(self.step)):
+                line = self._line_if_due(bar)  # The run was stopped at this step, and has now been cut to it.
+                hosts.from_primary(lambda: journal.log(line))
+            affordable = 1
+            while self.step < config.steps and not _first_signal(signals):
+                affordable = self._advance(affordable, bar)
+        result = hosts.from_primary(self._finish)
+        if signal := _first_signal(signals):  # Even a run that finished anyway must not let a script start its next.
+            raise Interrupted(self.step, signal)
+        return Result(**result)
 
-    def _advance(self, bar: tqdm) -> None:
+    def _advance(self, affordable: int, bar: tqdm) -> int:
+        """Makes one call, and returns how many steps the next can afford."""
         config = self._config
-        affordable = max(1, round(SECONDS_PER_CALL / self._seconds_per_step)) if self._seconds_per_step else 1
         until_due = (every - self.step % every for every in (config.log_every, config.eval_every))
         count = min(affordable, config.steps - self.step, *until_due)
 
         began = time.monotonic()
         self._state, metrics = self._trainer.advance(self._state, count)
-        seconds = time.monotonic() - began
-        if not (finite := np.isfinite(metrics["loss"])).all():
-            raise self._diverged(self.step + 1 + int(finite.argmin()))
-        self.tally.add(metrics)
+        self._count_time(count, time.monotonic() - began, bar)
+        finite = np.isfinite(metrics["loss"])
+        self._tally.add(metrics)
         self.step += count
+        line = self._line_if_due(bar) if finite.all() else {}
+
+        def record() -> int:
+            if not finite.all():
+                raise self._journal.diverged(self.step - count + 1 + int(finite.argmin()))
+            if line:
+                self._journal.log(line)
+            self._tally.seconds = time.monotonic() - self._run_started
+            self._journal.save_if_due(self._state, self._tally, self._trainer.latest_sample)
+            return max(1, round(SECONDS_PER_CALL / self._seconds_per_step)) if self._seconds_per_step else 1
+
+        return int(hosts.from_primary(record))
+
+    def _count_time(self, steps: int, seconds: float, bar: tqdm) -> None:
         if self._compiled:
-            self._seconds_per_step = seconds / count
-            self.tally.steady_seconds += seconds
-            self.tally.steady_steps += count
-            bar.update(count)
+            self._seconds_per_step = seconds / steps
+            self._tally.steady_seconds += seconds
+            self._tally.steady_steps += steps
+            bar.update(steps)
         else:  # Compilation stays out of the rate and the time left.
             self._compiled = True
-            bar.n = bar.last_print_n = bar.initial = self.step
+            bar.n = bar.last_print_n = bar.initial = self.step + steps
             bar.start_t = bar.last_print_t = time.time()
             bar.set_postfix_str("")
 
-    def _log_if_due(self, logs: Logs, bar: tqdm) -> None:
+    def _line_if_due(self, bar: tqdm) -> Line:
         config = self._config
         log_due, evaluation_due = self.step % config.log_every == 0, self.step % config.eval_every == 0
         finished = self.step == config.steps
         if not (log_due or evaluation_due or finished):
-            return
-        line = {"step": self.step} | self.tally.means()
+            return {}
+        line = {"step": self.step} | self._tally.means()
         if evaluation_due or finished:
             errors = self._trainer.evaluate(self._state)
             line |= errors | ({} if evaluation_due else {"off_schedule": True})
@@ -85,23 +103,28 @@ class Sitting:
                 f"{name.replace('_', ' ')} {error:.2f}%" for name, error in errors.items() if name != "labeled_error"
             )
             bar.set_postfix_str(", ".join(shown), refresh=False)
-        logs.write(line | {"seconds": time.monotonic() - self._run_started})
         if log_due or evaluation_due:
-            self.tally.clear()
+            self._tally.clear()
+        return line | {"seconds": time.monotonic() - self._run_started}
 
-    def _save(self) -> None:
-        state = jax.tree.map(np.array, jax.device_get(self._state))  # A copy: the next step reuses the buffers.
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.weights)):
-            raise self._diverged(self.step)
-        self._saved_at = time.monotonic()
-        self.tally.seconds = self._saved_at - self._run_started
-        if sample := self._trainer.latest_sample:
-            sample.write(self._workdir, self._trainer.scaling)
-        self._checkpoints.save(state, dataclasses.asdict(self.tally))
-        self._saved_step = self.step
+    def _finish(self) -> dict[str, float] | None:
+        result = self._journal.finish(self._state, self._tally, self._trainer.latest_sample)
+        return dataclasses.asdict(result) if result else None
 
-    def _diverged(self, step: int) -> UserError:
-        too_fast = "The likely cause is too high a --learning_rate: try a lower one in another --workdir"
-        cause = "The method's loss or the model is at fault" if step == 1 else too_fast
-        kept = f"The checkpoint of step {self._saved_step:,} is intact." if self._saved_step else "Nothing was saved."
-        return UserError(f"Training stopped being finite at step {step:,}. {cause}. {kept}")
+    def _progress_bar(self, quiet: bool) -> tqdm:
+        return tqdm(
+            total=self._config.steps,
+            initial=self.step,
+            unit="step",
+            postfix="compiling",
+            disable=quiet or self.step == self._config.steps,
+            mininterval=0.2 if sys.stderr.isatty() else 30,  # Spares a cluster's log files.
+            maxinterval=60,
+            smoothing=0.05,
+            dynamic_ncols=True,
+        )
+
+
+def _first_signal(signals: list[int]) -> int:
+    """Returns a signal that any host has received, or 0."""
+    return max(hosts.gather(signals[0] if signals else 0))

@@ -22,6 +22,7 @@ class Stepper:
     feed: Feed
     learner: Learner
     block: int  # The most steps in one call. With 1 there is no loop.
+    streamed: bool = False  # Whether `pools.inputs` holds just the rows that `rows_of_block` names.
 
     def __call__(self, state: TrainState, pools: Pools, key: jax.Array, count: jax.Array) -> Stepped:
         """Takes `count` steps, which must not cross a multiple of `block`.
@@ -50,13 +51,20 @@ class Stepper:
             return advance(first, start)
         return jax.lax.fori_loop(first, first + count, advance, start)
 
+    def rows_of_block(self, pools: Pools, key: jax.Array, block: jax.Array) -> jax.Array:
+        """Returns the rows of the training set that a block's steps read, in order."""
+        steps = block * self.block + jnp.arange(self.block)
+        return jax.vmap(lambda step: self.feed.rows(self._draw(key, step, pools)[0]))(steps).ravel()
+
     def _draw(self, key: jax.Array, step: jax.Array, pools: Pools) -> tuple[Picks, Draws]:
         feed_key, update_key = jax.random.split(key)
         draws = self.learner.draw(jax.random.fold_in(update_key, step), self.feed.batch_size)
         return self.feed.draw(feed_key, step, pools), draws
 
     def _step(self, state: TrainState, pools: Pools, picks: Picks, draws: Draws) -> Stepped:
-        state, outcome = self.learner.update(state, self.feed.batch(pools, picks), draws)
+        count = self.feed.rows_per_step
+        places = state.step % self.block * count + jnp.arange(count) if self.streamed else None
+        state, outcome = self.learner.update(state, self.feed.batch(pools, picks, places), draws)
         metrics = {"loss": outcome.loss, **outcome.metrics}
         if outcome.guess is not None:
             metrics |= _score_guesses(outcome.guess, jnp.asarray(pools.labels)[picks.unlabeled])

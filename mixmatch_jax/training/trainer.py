@@ -14,6 +14,7 @@ from mixmatch_jax.data import Dataset, Scaling, make_split
 from mixmatch_jax.data.corruption import corrupt
 from mixmatch_jax.data.sampling import MAX_STREAM_LENGTH
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.training import hosts
 from mixmatch_jax.training.classifier import Classifier
 from mixmatch_jax.training.devices import Devices
 from mixmatch_jax.training.evaluation import Predictor
@@ -22,6 +23,7 @@ from mixmatch_jax.training.optimizers import build_optimizer
 from mixmatch_jax.training.samples import Sample
 from mixmatch_jax.training.state import TrainState
 from mixmatch_jax.training.step import Stepper
+from mixmatch_jax.training.streaming import WINDOW_BYTES, Windows, fits_on
 from mixmatch_jax.training.update import Learner
 
 STEPS_PER_BLOCK = 128
@@ -53,12 +55,22 @@ class Trainer:
         feed = Feed(config.batch_size, config.method.unlabeled_views, self.num_classes, augmentation, self.scaling)
         optimizer = optimizer or build_optimizer(config)
         self.learner = Learner(
-            classifier, config.method, optimizer, config.steps, config.ema_decay, config.warm_up_averages
+            classifier,
+            config.method,
+            optimizer,
+            config.steps,
+            config.ema_decay,
+            config.warm_up_averages,
+            config.statistics_pace,
         )
         self._weight_key, self.key = jax.random.split(jax.random.key(config.seed))
         self._initialize = jax.jit(self._initial_state)
         self.state_shapes: TrainState = self._initialize.eval_shape(self._weight_key)
-        self.stepper = Stepper(feed, self.learner, self._block_size())
+        automatic = config.stream == "auto" and hosts.from_primary(lambda: not fits_on(self.devices, dataset.x_train))
+        streamed = automatic or config.stream == "always"
+        steps_in_window = max(WINDOW_BYTES // (feed.rows_per_step * dataset.x_train[0].nbytes), 1)
+        block = min(self._block_size(), steps_in_window if streamed else STEPS_PER_BLOCK)
+        self.stepper = Stepper(feed, self.learner, block, streamed)
         self._take_steps = self.devices.run_everywhere(self.stepper)
         self.latest_sample: Sample | None = None
         self.predictor = Predictor(classifier, self.scaling, self.devices)
@@ -66,7 +78,12 @@ class Trainer:
     @functools.cached_property
     def pools(self) -> Pools:
         labeled, unlabeled = self.split.labeled.astype(np.int32), self.split.unlabeled.astype(np.int32)
-        return self.devices.replicate(Pools(self.dataset.x_train, self.labels, labeled, unlabeled))
+        inputs = self.dataset.x_train[:0] if self.stepper.streamed else self.dataset.x_train
+        return self.devices.replicate(Pools(inputs, self.labels, labeled, unlabeled))
+
+    @functools.cached_property
+    def _windows(self) -> Windows:
+        return Windows(self.dataset.x_train, self.stepper, self.devices, self.pools, self.key)
 
     def initial_state(self) -> TrainState:
         return self.devices.replicate(self._initialize(self._weight_key))
@@ -77,7 +94,8 @@ class Trainer:
         edges = [start, *range((start // block + 1) * block, start + steps, block), start + steps]
         tables = []
         for first, last in itertools.pairwise(edges):
-            state, table, self.latest_sample = self._take_steps(state, self.pools, self.key, np.int32(last - first))
+            pools = self.pools._replace(inputs=self._windows[first // block]) if self.stepper.streamed else self.pools
+            state, table, self.latest_sample = self._take_steps(state, pools, self.key, np.int32(last - first))
             tables.append(table)
         taken = slice(start % block, start % block + steps)
         return state, jax.tree.map(lambda *columns: np.concatenate(columns)[taken], *jax.device_get(tables))
@@ -91,7 +109,12 @@ class Trainer:
             scored["validation_error"] = dataset.x_train[split.validation], dataset.y_train[split.validation]
         if len(dataset.y_test):
             scored["test_error"] = dataset.x_test, dataset.y_test
-        return {name: self.predictor.error(state.weights.ema_variables, *pair) for name, pair in scored.items()}
+        return {name: self._error(state, *pair) for name, pair in scored.items()}
+
+    def _error(self, state: TrainState, inputs: np.ndarray, labels: np.ndarray) -> float:
+        own = slice(jax.process_index(), None, jax.process_count())
+        mistakes = self.predictor.mistakes(state.weights.ema_variables, inputs[own], labels[own])
+        return 100 * sum(hosts.gather(mistakes)) / len(labels)
 
     def _initial_state(self, key: jax.Array) -> TrainState:
         variables = self.learner.classifier.initialize(key, self.example_shape)

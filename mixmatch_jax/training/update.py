@@ -33,6 +33,7 @@ class Learner:
     total_steps: int
     ema_decay: float
     warm_up_averages: bool
+    statistics_pace: float = 1.0
 
     def initial_state(self, variables: Variables, num_classes: int) -> TrainState:
         statistics = dict(variables)
@@ -74,7 +75,9 @@ class Learner:
         def run(params: PyTree, passes: jax.Array) -> Output:
             variables = {"params": params, **state.weights.statistics}
             call_key = jax.random.fold_in(key, next(calls))
-            return self.classifier.train_passes(variables, passes, call_key, lambda d: self._decay(d, state.step))
+            return self.classifier.train_passes(
+                variables, passes, call_key, lambda momentum: self._decay(momentum**self.statistics_pace, state.step)
+            )
 
         return Networks(
             live=lambda passes: run(params, passes),

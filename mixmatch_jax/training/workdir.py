@@ -3,17 +3,17 @@
 import contextlib
 import importlib.metadata
 import json
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import filelock
 from etils import epath
 
 import mixmatch_jax
 from mixmatch_jax.config import Config
 from mixmatch_jax.data import Dataset, Scaling
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.storage import make_folder, write_atomically
+from mixmatch_jax.training.locks import locked
 
 FORMAT = 1
 _RUN_FILES = ("split.json", "metrics.jsonl", "checkpoints", "result.json")
@@ -76,29 +76,13 @@ class Manifest(NamedTuple):
 
 
 @contextlib.contextmanager
-def claim(workdir: epath.Path, manifest: Manifest) -> Iterator[None]:
-    """Holds a folder for one run. A folder that holds anything else is refused and left untouched."""
-    if "://" in str(workdir):  # The lock and the logs need a file system that can lock and append.
-        raise UserError(f"--workdir must be a local or mounted folder, not {workdir}.")
+def claim(workdir: epath.Path, manifest: Manifest) -> Iterator[Callable[[], None]]:
+    """Holds a folder for one run, as `locked` does. One that holds anything else is refused and left untouched."""
     _check_same_run(workdir, manifest)
-    workdir.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(workdir / ".lock", blocking=False)  # The system frees it if the process dies.
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise UserError(f"Another process is training in {workdir}. Stop it, or choose another --workdir.") from None
-    try:
+    make_folder(workdir)
+    with locked(workdir) as check_lock:
         _check_same_run(workdir, manifest)
-        yield
-    finally:
-        lock.release()
-
-
-def write_atomically(path: epath.Path, contents: str | bytes) -> None:
-    """A reader, or a run that is killed meanwhile, sees the old file or the new one."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")  # Tasks of one table share its report.
-    partial.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-    partial.replace(path)
+        yield check_lock
 
 
 def _check_same_run(workdir: epath.Path, manifest: Manifest) -> None:

@@ -14,7 +14,7 @@ def parsed(command):
 
 
 def test_every_setting_is_a_flag():
-    config, workdir = parsed("cifar10 --labels all --temperature=0.3 --noflip --warm_up_averages false --workdir w")
+    config, workdir, _ = parsed("cifar10 --labels all --temperature=0.3 --noflip --warm_up_averages false --workdir w")
     assert config == configure("cifar10", labels=None, temperature=0.3, flip=False, warm_up_averages=False)
     assert workdir == "w"
 
@@ -88,7 +88,7 @@ print(json.dumps([alone, unchanged, "tensorflow" in sys.modules]))
 
 
 def test_a_method_from_a_file_brings_its_own_flags():
-    config, _ = parsed(f"--method {ROOT}/examples/entropy_minimization.py:EntropyMinimization --entropy_weight 2")
+    config, *_ = parsed(f"--method {ROOT}/examples/entropy_minimization.py:EntropyMinimization --entropy_weight 2")
     assert config.to_json()["method_settings"] == {"entropy_weight": 2.0}
     with pytest.raises(UserError, match="no subclass of Method named Missing"):
         parsed(f"--method {ROOT}/examples/entropy_minimization.py:Missing")

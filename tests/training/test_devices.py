@@ -1,3 +1,5 @@
+import re
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from jax.sharding import Mesh, PartitionSpec
 
 from mixmatch_jax import UserError
+from mixmatch_jax.models import tuned
 from mixmatch_jax.training.collectives import AXIS
 from mixmatch_jax.training.devices import Devices
 from mixmatch_jax.training.trainer import STEPS_PER_BLOCK, Trainer
@@ -65,3 +68,17 @@ def test_a_batch_that_the_devices_cannot_share_is_refused():
     with pytest.raises(UserError, match="JAX has 8"):
         Devices.for_batch(64, 16)
     assert len(Devices.for_batch(20)) == 5
+
+
+@pytest.mark.parametrize("platform", ["tpu", "cuda"])
+def test_the_step_lowers_for_accelerators_without_the_host_or_the_cpu_path(digits, monkeypatch, platform):
+    monkeypatch.delattr(tuned, "convolve")
+    devices = Devices(jax.devices()[:2])
+    devices.platform = platform
+    trainer = Trainer(small_config(**TINY_NETWORK), digits, devices=devices)
+    step = jax.jit(devices.run_everywhere(trainer.stepper))
+    exported = jax.export.export(step, platforms=[platform])(trainer.initial_state(), trainer.pools, trainer.key, 3)
+    program = exported.mlir_module()
+    assert re.search(r"stablehlo\.convolution.*bf16", program)
+    assert "stablehlo.all_reduce" in program
+    assert not re.search(r"callback|stablehlo\.(send|recv|infeed|outfeed)", program)

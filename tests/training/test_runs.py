@@ -14,8 +14,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from mixmatch_jax import Dataset, UserError, load, train
 from mixmatch_jax.methods import PseudoLabel
 from mixmatch_jax.training.interrupts import Interrupted
-from mixmatch_jax.training.logs import Logs
-from tests.helpers import TINY_NETWORK, Perceptron, flat, metric_lines, small_config, snapshot
+from tests.helpers import TINY_NETWORK, Perceptron, after_logging, flat, metric_lines, small_config, snapshot
 
 
 def run(workdir, data=None, model=None, optimizer=None, **settings):
@@ -26,18 +25,6 @@ def run(workdir, data=None, model=None, optimizer=None, **settings):
 def weights(workdir):
     loaded = load(workdir, model=Perceptron())
     return flat((loaded.live_variables, loaded.ema_variables))
-
-
-def after_logging(monkeypatch, step, action):
-    write = Logs.write
-
-    def write_and_act(self, line):
-        write(self, line)
-        if line["step"] == step:
-            monkeypatch.setattr(Logs, "write", write)
-            action()
-
-    monkeypatch.setattr(Logs, "write", write_and_act)
 
 
 def read_events(workdir):
@@ -149,7 +136,7 @@ def test_a_run_moves_between_convolution_paths_and_device_counts(tmp_path):
 def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
     with pytest.raises(UserError, match=r"finite at step \d+\..*--learning_rate"):
         run(tmp_path, learning_rate=1e30)
-    assert not list((tmp_path / "checkpoints").iterdir())
+    assert not list(tmp_path.glob("checkpoints/*"))
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path, finished):

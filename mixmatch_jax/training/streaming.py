@@ -1,0 +1,39 @@
+"""Feeds the devices from the host, for a training set that they cannot hold."""
+
+import functools
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import jax
+import numpy as np
+
+from mixmatch_jax.training.devices import Devices
+from mixmatch_jax.training.feed import Pools
+from mixmatch_jax.training.step import Stepper
+
+WINDOW_BYTES = 2**27
+_SHARE_OF_DEVICE_MEMORY = 1 / 3
+_CPU_COPIES_BYTES = 2**31  # Each CPU device would hold its own copy.
+
+
+def fits_on(devices: Devices, inputs: np.ndarray) -> bool:
+    if memory := devices.local[0].memory_stats():
+        return bool(inputs.nbytes <= memory["bytes_limit"] * _SHARE_OF_DEVICE_MEMORY)
+    return inputs.nbytes * len(devices.local) <= _CPU_COPIES_BYTES
+
+
+class Windows:
+    """A window holds the examples of one block of steps, in their order of use. The next is gathered meanwhile."""
+
+    def __init__(self, inputs: np.ndarray, stepper: Stepper, devices: Devices, pools: Pools, key: jax.Array) -> None:
+        self._inputs, self._devices = inputs, devices
+        self._rows_of_block = functools.partial(jax.jit(stepper.rows_of_block), pools, key)
+        self._gatherer = ThreadPoolExecutor(1)
+        self._windows: dict[int, Future[jax.Array]] = {}
+
+    def __getitem__(self, block: int) -> jax.Array:
+        self._windows = {number: self._windows.get(number) or self._fetch(number) for number in (block, block + 1)}
+        return self._windows[block].result()
+
+    def _fetch(self, block: int) -> Future[jax.Array]:
+        rows = np.asarray(self._rows_of_block(np.int32(block)))
+        return self._gatherer.submit(lambda: self._devices.replicate(np.take(self._inputs, rows, axis=0)))
