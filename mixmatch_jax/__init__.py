@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from mixmatch_jax.data import Dataset as Dataset
     from mixmatch_jax.errors import UserError as UserError
     from mixmatch_jax.presets import configure as configure
+    from mixmatch_jax.serving.run import load as load
     from mixmatch_jax.training.cluster import Cluster as Cluster
     from mixmatch_jax.training.loop import train as train
-    from mixmatch_jax.training.run import load as load
     from mixmatch_jax.training.runtime import set_up as set_up
 
 _HOMES = {
@@ -29,7 +29,7 @@ _HOMES = {
     "UserError": "errors",
     "configure": "presets",
     "guess_labels": "core",
-    "load": "training.run",
+    "load": "serving.run",
     "mixup": "core",
     "set_up": "training.runtime",
     "sharpen": "core",

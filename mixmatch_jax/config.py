@@ -17,22 +17,41 @@ class Config:
     method: Method = dataclasses.field(default_factory=MixMatch)
 
     # A run is tied to the contents of its data, not to where they are kept.
-    data: str = setting("cifar10", "A TFDS name, an .npz file, or digits.", identity=False)
+    data: str = setting("cifar10", "A folder, a .csv of labels, an .npz file, a TFDS name, or digits.", identity=False)
+    image_size: int = setting(
+        64, "A folder's images are shrunk to this side, and a backbone sees any at it.", at_least=4, at_most=1024
+    )
+    hold_out: float = setting(
+        0.2,
+        "The share of labels tested on, if a folder has many and no test images.",
+        identity=False,
+        at_least=0,
+        below=1,
+    )
     labels: int | None = setting(
         None, "How many examples keep their label, or all, as on other data than the preset's.", at_least=1
     )
     validation: int = setting(0, "How many examples are held out to tune on.", at_least=0)
     split_seed: int = setting(1, "Chooses the labelled examples. 0 takes the first.", at_least=0, below=2**32)
     corrupt_labels: float = setting(0.0, "The share of training labels replaced at random.", at_least=0, at_most=1)
+    balance: float = setting(
+        0.0, "Draw rare classes' labelled examples more often. 1 evens them.", at_least=0, at_most=1
+    )
     scaling: Literal["range", "standard"] = setting("range", "Scale to [-1, 1], or standardise each channel.")
     shift: int = setting(4, "Shift images by up to this many pixels.", at_least=0, at_most=1024)
     border: Literal["reflect", "zero"] = setting("reflect", "What a shift brings into view.")
     flip: bool = setting(True, "Mirror half of the images.")
 
-    network: Literal["wide_resnet", "preact_resnet"] = setting("wide_resnet", "MixMatch's network, or mixup's.")
+    network: Literal["wide_resnet", "preact_resnet", "perceptron"] = setting(
+        "wide_resnet", "MixMatch's network, mixup's, or an MLP."
+    )
     filters: int = setting(32, "The width of the network's first stage.", at_least=1, at_most=2048)
     stages: int = setting(3, "Stages, each twice as wide as the last.", at_least=1, at_most=8)
-    blocks: int = setting(4, "Residual blocks in each stage.", at_least=1, at_most=200)
+    blocks: int = setting(4, "Residual blocks in each stage, or the MLP's hidden layers.", at_least=1, at_most=200)
+    dropout: float = setting(0.0, "The share of the MLP's inputs that are dropped.", at_least=0, below=1)
+    backbone: str = setting("", "DINOv2 weights, by hub name or folder, on whose features the network trains.")
+    fine_tune: bool = setting(False, "Train the backbone too.")
+    backbone_rate: float = setting(0.01, "The backbone's learning rate, as a share of the network's.", at_least=0)
     precision: Literal["auto", "float32", "bfloat16"] = setting(
         "auto", "Of the activations. auto is bfloat16 on accelerators and float32 on the CPU."
     )
@@ -68,12 +87,21 @@ class Config:
     median_of: int = setting(20, "How many last evaluations the median error spans.", identity=False, at_least=1)
     checkpoint_seconds: float = setting(120.0, "Seconds between checkpoints.", identity=False, at_least=0)
 
+    # The settings that `train` will suit to the data, each with the value that stands in for it until then.
+    open_settings: tuple[tuple[str, Any], ...] = dataclasses.field(default=(), repr=False, compare=False)
+
     def __post_init__(self) -> None:
         if not isinstance(self.method, Method):
             raise UserError(f"method must be a Method, not {self.method!r}. To name one, use configure(method=...).")
         check_settings(self)
         if self.precision == "bfloat16" and self.method.needs_float32:
             raise UserError(f"With these settings, {method_name(self.method)} needs --precision float32.")
+        if self.fine_tune and not self.backbone:
+            raise UserError("--fine_tune needs a --backbone. Use the preset pretrained.")
+        if self.backbone and self.network != "perceptron":
+            raise UserError("A backbone gives features, so it needs --network perceptron. Use the preset pretrained.")
+        if self.backbone and not self.fine_tune and (self.shift or self.flip):
+            raise UserError("Frozen features are computed once, so --shift and --flip need --fine_tune.")
 
     @property
     def depends_on_length(self) -> bool:

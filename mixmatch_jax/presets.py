@@ -5,9 +5,11 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from mixmatch_jax.config import Config
+from mixmatch_jax.data.sources import is_folder
 from mixmatch_jax.errors import UserError, unknown_name
 from mixmatch_jax.large_batches import for_larger_batch
 from mixmatch_jax.methods import Method, find_method, method_name
+from mixmatch_jax.suiting import OPEN_SETTINGS
 
 Settings = dict[str, Any]
 
@@ -16,11 +18,12 @@ class Preset(NamedTuple):
     settings: Settings
     by_method: dict[str, Settings]  # Further overrides, of the configuration or of the method.
     method: str = "mixmatch"
+    suits_data: bool = False  # Whether the settings of `suiting` are left open.
 
     def but(self, by_method: dict[str, Settings] | None = None, **settings: Any) -> "Preset":
         changes = by_method or {}
         merged = {name: self.by_method.get(name, {}) | changes.get(name, {}) for name in self.by_method | changes}
-        return Preset(self.settings | settings, merged, self.method)
+        return Preset(self.settings | settings, merged, self.method, self.suits_data)
 
 
 # The methods' own defaults are their published CIFAR-10 settings.
@@ -60,6 +63,26 @@ PRESETS = {
         dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000), vat=dict(radius=0.87)),
         **dict(data="digits", labels=40, shift=1, flip=False, stages=2, steps=1500, eval_every=50, median_of=5),
     ),
+    # For a user's own data. The unlabelled weights are for ten classes.
+    "pretrained": Preset(
+        dict(
+            data="digits",
+            backbone="facebook/dinov2-small",
+            image_size=224,
+            shift=0,
+            flip=False,
+            scaling="standard",
+            balance=0.5,
+        )
+        | dict(
+            network="perceptron", filters=256, blocks=1, dropout=0.2, learning_rate=0.001, log_every=50, median_of=1
+        ),
+        dict(mixmatch=dict(unlabeled_weight=75)),
+        suits_data=True,
+    ),
+    "scratch": _SMALL.but(dict(mixmatch=dict(unlabeled_weight=25)), data="digits", balance=0.5, median_of=1)._replace(
+        suits_data=True
+    ),
     "fashion_mnist": _SMALL.but(
         dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000), vat=dict(radius=3)),
         **dict(data="fashion_mnist", labels=250, shift=2, steps=1500, eval_every=250, median_of=3),
@@ -78,9 +101,12 @@ PRESETS = {
 }
 
 
-def configure(preset: str = "digits", *, method: str | Method | type[Method] | None = None, **overrides: Any) -> Config:
+def configure(
+    preset: str | None = None, *, method: str | Method | type[Method] | None = None, **overrides: Any
+) -> Config:
     """Returns a preset's configuration for a method, with any setting of either overridden.
 
+    Without a preset, a folder as `data` takes `pretrained`, other data `scratch`, and no data `digits`.
     A preset's label count goes with its data: on other data every label is kept, unless `labels` is given.
     A file named after the preset's TFDS set, such as cifar10.npz, counts as that data. A `batch_size` above
     the preset's rescales the settings that are not given, by the rule of `for_larger_batch`.
@@ -89,9 +115,10 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] | N
     >>> config.labels, config.weight_decay, config.method
     (4000, 0.2, MeanTeacher(unlabeled_weight=50.0, ramp_fraction=0.2))
     """
+    preset = preset or default_preset(overrides.get("data"))
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
-    settings, by_method, default_method = PRESETS[preset]
+    settings, by_method, default_method, suits_data = PRESETS[preset]
     method = method or default_method
     kind = find_method(method) if isinstance(method, str) else method
     chosen = kind() if isinstance(kind, type) else kind
@@ -115,4 +142,14 @@ def configure(preset: str = "digits", *, method: str | Method | type[Method] | N
         settings |= for_larger_batch(dataclasses.replace(recipe, optimizer=optimizer), batch_size)
     settings |= overrides
     method_settings = {name: settings.pop(name) for name in method_fields & settings.keys()}
-    return Config(preset=preset, method=dataclasses.replace(chosen, **method_settings), **settings)
+    config = Config(preset=preset, method=dataclasses.replace(chosen, **method_settings), **settings)
+    given = overrides.keys() | (method_fields if chosen is method else set())
+    values = config.to_json() | config.to_json()["method_settings"]
+    left_open = tuple((name, values[name]) for name in OPEN_SETTINGS if suits_data and name in values.keys() - given)
+    return dataclasses.replace(config, open_settings=left_open)
+
+
+def default_preset(source: Any) -> str:
+    if source in (None, "digits"):
+        return "digits"
+    return "pretrained" if is_folder(str(source)) else "scratch"

@@ -1,9 +1,11 @@
 """Small models and runs that compile quickly."""
 
+import importlib
 import json
 import os
 import subprocess
 import sys
+import unittest.mock
 from pathlib import Path
 
 import flax.linen as nn
@@ -12,6 +14,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from mixmatch_jax import configure, set_up, train
+from mixmatch_jax.cli.main import Parser
 from mixmatch_jax.training.logs import Logs
 
 ROOT = Path(__file__).parent.parent
@@ -77,3 +80,10 @@ def python(*arguments, cwd=ROOT, **environment):
 
 def mixmatch(*arguments, **options):
     return python("-m", "mixmatch_jax", *arguments, **options)
+
+
+def in_process(command, *arguments):
+    """Runs a command without the seconds that a new process takes, on the devices that the tests have."""
+    module = importlib.import_module(f"mixmatch_jax.cli.{command}")
+    with unittest.mock.patch.object(module, "set_up", create=True):
+        module.main(Parser(f"mixmatch {command}", None), list(map(str, arguments)))

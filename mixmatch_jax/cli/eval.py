@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from mixmatch_jax.training.run import load
+from mixmatch_jax.serving.run import load
 from mixmatch_jax.training.runtime import set_up
 
 

@@ -1,7 +1,7 @@
 """A flag for each setting of a dataclass."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from absl import flags
@@ -9,14 +9,21 @@ from absl import flags
 from mixmatch_jax.settings import Setting, settings_of
 
 
-def add_flags(parser: argparse.ArgumentParser, title: str, defaults: Any, skip: tuple[str, ...] = ()) -> None:
+def add_flags(
+    parser: argparse.ArgumentParser,
+    title: str,
+    defaults: Any,
+    skip: tuple[str, ...] = (),
+    left_open: Container[str] = (),
+) -> None:
     """Adds flags that show `defaults` in their help, but appear in the result only if they are given."""
     group = parser.add_argument_group(title)
     for spec in settings_of(defaults):
         if spec.name in skip:
             continue
         default = getattr(defaults, spec.name)
-        help_text = f"{spec.help} (default: {'all' if default is None else default})".replace("%", "%%")
+        shown = "suited to the data" if spec.name in left_open else {None: "all", "": "none"}.get(default, default)
+        help_text = f"{spec.help} (default: {shown})".replace("%", "%%")
         common: dict[str, Any] = {"dest": spec.name, "default": argparse.SUPPRESS}
         if spec.type is bool:
             group.add_argument(

@@ -15,6 +15,8 @@ from mixmatch_jax.errors import UserError
 COMMANDS = {
     "train": "Start, resume or extend a run.",
     "eval": "Score a run's latest checkpoint on test data.",
+    "predict": "Class new images or rows, or list those most worth labelling.",
+    "export": "Write a run's model as a program that needs only JAX.",
     "report": "Compare runs with each other and with the papers.",
 }
 

@@ -11,7 +11,7 @@ from mixmatch_jax.cli.flags import add_flags
 from mixmatch_jax.config import Config
 from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.methods import METHODS, method_name
-from mixmatch_jax.presets import PRESETS, configure
+from mixmatch_jax.presets import PRESETS, configure, default_preset
 from mixmatch_jax.settings import settings_of
 from mixmatch_jax.training.cluster import Cluster
 from mixmatch_jax.training.hosts import is_primary
@@ -33,15 +33,19 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Co
     # The method decides which flags exist, and the preset decides the defaults that the help shows.
     preview = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     preview.add_argument("--method", nargs="?")
-    method = preview.parse_known_args(arguments)[0].method
-    defaults = configure(_preset_in(arguments), method=method)
+    preview.add_argument("--data", nargs="?")
+    early = preview.parse_known_args(arguments)[0]
+    method = early.method
+    defaults = configure(_preset_in(arguments) or default_preset(early.data), method=method)
 
     parser.usage = "mixmatch train [PRESET] [--method NAME] [--workdir DIR] [--SETTING VALUE ...]"
-    parser.add_argument("preset", nargs="?", default="digits", metavar="PRESET", help=", ".join(PRESETS))
+    parser.add_argument("preset", nargs="?", default=defaults.preset, metavar="PRESET", help=", ".join(PRESETS))
     parser.add_argument("--method", metavar="NAME", help=", ".join([*METHODS, "or FILE.py:CLASS"]))
     parser.add_argument("--workdir", metavar="DIR", help="The run's folder. (default: one in runs/, named for the run)")
-    add_flags(parser, "settings of the run", defaults, skip=("preset",))
-    add_flags(parser, f"settings of {method_name(defaults.method)}", defaults.method)
+    add_flags(parser, "settings of the run", defaults, skip=("preset",), left_open=dict(defaults.open_settings))
+    add_flags(
+        parser, f"settings of {method_name(defaults.method)}", defaults.method, left_open=dict(defaults.open_settings)
+    )
     add_flags(parser, "several hosts", Cluster())
     given = vars(parser.parse_args(arguments))
     cluster = Cluster(**{spec.name: given.pop(spec.name) for spec in settings_of(Cluster) if spec.name in given})
@@ -51,20 +55,21 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Co
     return config, workdir or _default_workdir(config), cluster
 
 
-def _preset_in(arguments: Sequence[str]) -> str:
+def _preset_in(arguments: Sequence[str]) -> str | None:
     """Returns the first word that is neither a flag nor a flag's value."""
     for before, word in itertools.pairwise(["", *arguments]):
         awaits_value = before.startswith("--") and "=" not in before and not before.startswith("--no")
         if not word.startswith("-") and not awaits_value:
             return word
-    return "digits"
+    return None
 
 
 def _default_workdir(config: Config) -> str:
     """The same command finds the same folder, and a different run finds another."""
-    identity = json.dumps([config.identity(), absolute_source(config.data)], sort_keys=True)
+    source = absolute_source(config.data)
+    identity = json.dumps([config.identity(), source], sort_keys=True)
     digest = hashlib.sha256(identity.encode()).hexdigest()[:6]
-    return f"runs/{Path(config.data).stem}-{method_name(config.method)}-{digest}"
+    return f"runs/{Path(source).stem}-{method_name(config.method)}-{digest}"
 
 
 def _summary(result: Result) -> str:
@@ -73,5 +78,7 @@ def _summary(result: Result) -> str:
         scores.append(f"validation error {result.validation_error:.2f}%")
     if result.test_error is not None:
         scores.append(f"test error {result.test_error:.2f}%")
-    outcome = ", ".join(scores) or "no score, as the data has no test set (--validation N holds examples out)"
+    outcome = (
+        ", ".join(scores) or "no score is available, as the data has no test set (--validation N holds labels out)"
+    )
     return f"After {result.steps:,} steps and {result.seconds:,.0f} s: {outcome}"

@@ -26,6 +26,8 @@ class Dataset:
     y_test: np.ndarray
     class_names: tuple[str, ...]
     folds: tuple[tuple[int, ...], ...] = ()  # Labelled sets that the data's makers prescribe.
+    test_names: tuple[str, ...] = ()  # The test examples' files, if they came from any.
+    notes: tuple[str, ...] = ()  # What the user should know of how the data was read.
 
     @classmethod
     def from_arrays(

@@ -8,28 +8,43 @@ import numpy as np
 from etils import epath
 
 from mixmatch_jax.data.dataset import ARRAYS, Dataset
+from mixmatch_jax.data.folders import open_folder
 from mixmatch_jax.data.tfds_cache import open_tfds
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.storage import absolute, as_path
+from mixmatch_jax.storage import absolute, as_path, is_remote
 
 _TFDS_NAME = re.compile(r"[A-Za-z]\w*(/[\w.-]+)?(:[\d.*]+)?(\+\w+)*(@[1-9]\d{0,3})?")
+_BUILT_IN = ("digits", "cifar10", "cifar100", "fashion_mnist", "stl10", "svhn_cropped")  # The presets' own.
 _DIGITS_TEST_SIZE = 500
 
 
-def open_source(source: str) -> Dataset:
-    """Opens "digits", an `.npz` file, or a TFDS image classification set by name."""
+def open_source(source: str, *, image_size: int = 64, hold_out: float = 0.2, quiet: bool = False) -> Dataset:
+    """Opens "digits", an `.npz` file, a TFDS set by name, or with the options a folder or its label file."""
     if source == "digits":
         return _digits()
     if _is_npz(source):
         return _read_npz(as_path(source))
+    if is_folder(source):
+        if not as_path(source).exists():
+            raise UserError(f"{source} does not exist.")
+        return open_folder(absolute(source), image_size=image_size, hold_out=hold_out, quiet=quiet)
     if _TFDS_NAME.fullmatch(source):
         return open_tfds(source)
-    raise UserError(f"Cannot use {source!r} as data. Give an .npz file, the name of a TFDS data set, or digits.")
+    raise UserError(
+        f"Cannot use {source!r} as data. Give a folder, a .csv of labels, an .npz file, a TFDS name, or digits."
+    )
 
 
 def absolute_source(source: str) -> str:
     """Returns one spelling of a source, which can be opened from any current directory."""
-    return str(absolute(source)) if _is_npz(source) else source
+    return str(absolute(source)) if _is_npz(source) or is_folder(source) else source
+
+
+def is_folder(source: str) -> bool:
+    """True for a folder of images, or its label file. One that has a built-in source's name is written `./name`."""
+    if _is_npz(source) or source in ("", *_BUILT_IN):
+        return False
+    return is_remote(source) or source.lower().endswith(("/", ".csv", ".tsv")) or as_path(source).is_dir()
 
 
 def _is_npz(source: str) -> bool:

@@ -67,3 +67,13 @@ def _check_sizes(labels: int | None, validation: int, known: int, classes: int) 
             f"The data has {known:,} labelled examples, too few for {labels or classes:,} to train on and "
             f"{validation:,} to validate on. Lower --labels or --validation; --labels all keeps every label."
         )
+
+
+def balanced(rows: np.ndarray, labels: np.ndarray, strength: float) -> np.ndarray:
+    """Repeats the rows of rare classes. At strength 1, every class comes up about as often as the largest.
+
+    >>> balanced(np.arange(5), np.array([0, 0, 0, 0, 1]), 0.5).tolist()
+    [0, 1, 2, 3, 4, 4]
+    """
+    sizes = np.bincount(labels[rows])
+    return np.repeat(rows, np.round((sizes.max() / sizes[labels[rows]]) ** strength).astype(int))

@@ -62,7 +62,7 @@ def _prepared_builder(name: str) -> Any:
     try:
         builder = tfds.builder(name, try_gcs=False)
     except tfds.core.DatasetNotFoundError:
-        raise UserError(f"{name} is not a TFDS data set. Check the name, or give the path of an .npz file.") from None
+        raise UserError(f"{name} is neither a folder nor a TFDS data set. Check its spelling.") from None
     _keys(builder)  # Refuses an unsuitable set before it is downloaded.
     if not builder.is_prepared():
         _require_tensorflow(f"Preparing {name}")

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import textwrap
 from typing import Any
 
 import matplotlib
@@ -24,6 +25,7 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 _MOST_POINTS = 200
+_LONGEST_LINE = 60
 _MOST_CLASS_NAMES = 20
 
 
@@ -104,6 +106,25 @@ def guess_balance(groups: list[Group]) -> Figure | None:
     return figure
 
 
+def confusion(labels: np.ndarray, predictions: np.ndarray, class_names: tuple[str, ...]) -> Figure:
+    """Counts, shaded by their share of the true class. Of many classes, it shows those most often confused."""
+    wrong = labels != predictions
+    confused = np.bincount(np.append(labels[wrong], predictions[wrong]), minlength=len(class_names))
+    shown = np.sort(np.argsort(-confused, kind="stable")[:_MOST_CLASS_NAMES])
+    counts = (labels == shown[:, None]).astype(int) @ (predictions[:, None] == shown)
+    shares = counts / np.maximum((labels == shown[:, None]).sum(1, keepdims=True), 1)
+    figure, axes = _figure("Predicted class", "True class", height=1.6 + 0.3 * len(shown))
+    axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for row, column in np.argwhere(counts):
+        color = "white" if shares[row, column] > 0.35 else "black"
+        axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=color)
+    names = [class_names[index][:16] for index in shown]
+    axes.set_xticks(range(len(shown)), names, rotation=30 * (max(map(len, names)) > 4))
+    axes.set_yticks(range(len(shown)), names)
+    axes.grid(False)
+    return figure
+
+
 def _figure(x_label: str, y_label: str, height: float = 4.2) -> tuple[Figure, Axes]:
     figure = Figure((9, height), layout="constrained")
     return figure, figure.add_subplot(xlabel=x_label, ylabel=y_label)
@@ -111,7 +132,14 @@ def _figure(x_label: str, y_label: str, height: float = 4.2) -> tuple[Figure, Ax
 
 def _titles(groups: list[Group]) -> list[str]:
     several_counts = len({group.labels for group in groups}) > 1
-    return [group.name + (f", {group.labels} labels" if several_counts else "") + _mark([group]) for group in groups]
+    return [
+        _wrapped(group.name) + (f", {group.labels} labels" if several_counts else "") + _mark([group])
+        for group in groups
+    ]
+
+
+def _wrapped(name: str) -> str:
+    return textwrap.fill(name, _LONGEST_LINE)
 
 
 def _mark(groups: list[Group]) -> str:

@@ -52,16 +52,21 @@ class Group:
     def name(self) -> str:
         """The method, and whatever else tells this group from its preset."""
         manifest, usual = self.runs[0].manifest, self.preset.identity()
+        unremarkable = ("method", "labels", *_INCIDENTAL, *manifest.suited)
         changes = [
             f"{name.removeprefix('method.')}={f'{value:g}' if isinstance(value, float) else value}"
             for name, value in self.config.identity().items()
-            if name not in ("method", "labels", *_INCIDENTAL) and usual.get(name) != value
+            if name.removeprefix("method.") not in unremarkable and usual.get(name) != value
         ]
         if self.config.preset != self.preset.data.removesuffix("_cropped"):
             changes.insert(0, self.config.preset)
         changes += [f"model={manifest.own_model['class']}"] if manifest.own_model else []
         changes += ["own optimizer"] if manifest.own_optimizer else []
-        changes += [f"steps={self.config.steps}"] if self.config.steps != self.preset.steps else []
+        changes += (
+            [f"steps={self.config.steps}"]
+            if self.config.steps != self.preset.steps and "steps" not in manifest.suited
+            else []
+        )
         return method_name(self.config.method) + (f" ({', '.join(changes)})" if changes else "")
 
     @property
@@ -98,7 +103,7 @@ class Group:
             caveats.append(
                 f"unfinished: {len(unfinished)} of {len(self.runs)} runs, at step {steps} of {self.config.steps:,}"
             )
-        if self.config.steps < full.steps:
+        if self.config.steps < full.steps and not full.open_settings:
             caveats.append(f"shortened: {self.config.steps:,} of {full.steps:,} steps")
         if not self.data.test_size:
             caveats.append("no test data")

@@ -1,38 +1,53 @@
 """The report as one HTML file, with every picture inside it."""
 
 import base64
+import contextlib
 import io
 import itertools
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import jinja2
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
+from mixmatch_jax.data.images import as_png
 from mixmatch_jax.report import charts, tables
 from mixmatch_jax.report.groups import Group
+from mixmatch_jax.training.mistakes import Mistakes
 from mixmatch_jax.training.samples import Sample
 
 _SMALLEST_SHARE_SHOWN = 0.01
+_MOST_ROWS_WITH_MISTAKES = 3
 
 
 def render_page(groups: list[Group]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
     by_data = [list(members) for _, members in itertools.groupby(groups, lambda group: group.data.fingerprint)]
     sections = [
-        {"groups": members, "charts": list(_charts(members)), "mixtures": list(_mixtures(members))}
+        {
+            "groups": members,
+            "charts": list(_charts(members)),
+            "mixtures": list(_mixtures(members)),
+            "mistakes": list(_mistakes(members)),
+        }
         for members in by_data
     ]
     return environment.get_template("page.html").render(sections=sections, headers=tables.HEADERS, row_of=tables.row_of)
 
 
-def _charts(groups: list[Group]) -> Iterator[tuple[str, str, str]]:
-    """Yields a title, a caption and a picture for each chart that has something to show."""
+@contextlib.contextmanager
+def _chart_style() -> Iterator[None]:
     with matplotlib.rc_context(charts.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _charts(groups: list[Group]) -> Iterator[tuple[str, str, str]]:
+    """Yields a title, a caption and a picture for each chart that has something to show."""
+    with _chart_style():
         for title, caption, figure in (
             ("Final error", "Bars are means, dots are runs, and diamonds are published.", charts.final_errors(groups)),
             ("Error against label count", "Diamonds are published.", charts.error_by_label_count(groups)),
@@ -61,24 +76,40 @@ def _mixtures(groups: list[Group]) -> Iterator[tuple[str, list[tuple[str, list[t
         sample = None if method in shown else Sample.read(group.runs[0].workdir)
         if sample and sample.inputs.ndim == 4:
             shown.add(method)
-            inputs, names = np.asarray(sample.inputs), group.data.class_names
-            pixels = np.round(255 * (inputs - inputs.min()) / (np.ptp(inputs) or 1)).astype(np.uint8)
+            names = group.data.class_names
             targets = [
                 [(names[c], float(row[c])) for c in np.argsort(-row)[:3] if row[c] >= _SMALLEST_SHARE_SHOWN]
                 for row in np.asarray(sample.targets)
             ]
-            yield group.name, list(zip(map(_png, pixels), targets, strict=True))
+            yield group.name, list(zip(_pictures(np.asarray(sample.inputs)), targets, strict=True))
+
+
+def _mistakes(groups: list[Group]) -> Iterator[dict[str, Any]]:
+    """Yields the confusion matrix and the worst mistakes of one finished run, for each of the best few groups."""
+    scored = sorted((group for group in groups if group.errors), key=lambda group: group.mean or 0)
+    for group in scored[:_MOST_ROWS_WITH_MISTAKES]:
+        run = next((run for run in group.runs if run.finished), None)
+        if run and (found := Mistakes.read(run.workdir)) and found.step == run.step:
+            names = np.array(group.data.class_names)
+            with _chart_style():
+                matrix = _svg(charts.confusion(found.labels, found.predictions, group.data.class_names))
+            classes = names[found.labels[found.worst]], names[found.predictions[found.worst]]
+            worst = zip(_pictures(found.inputs), found.names, *classes, found.confidences, strict=False)
+            yield {"name": group.name, "run": run.workdir.name, "matrix": matrix, "worst": list(worst)}
 
 
 def _svg(figure: Figure) -> str:
     figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
-    return _data_url("image/svg+xml", buffer)
+    return _data_url("image/svg+xml", buffer.getvalue())
 
 
-def _png(pixels: np.ndarray) -> str:
-    Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]).save(buffer := io.BytesIO(), "png")
-    return _data_url("image/png", buffer)
+def _pictures(inputs: np.ndarray) -> list[str]:
+    if inputs.ndim != 4 or not inputs.size:
+        return []
+    if inputs.dtype != np.uint8:
+        inputs = np.round(255 * (inputs - inputs.min()) / (np.ptp(inputs) or 1)).astype(np.uint8)
+    return [_data_url("image/png", as_png(pixels)) for pixels in inputs]
 
 
-def _data_url(kind: str, buffer: io.BytesIO) -> str:
-    return f"data:{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def _data_url(kind: str, contents: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(contents).decode()}"

@@ -12,9 +12,11 @@ import jax.numpy as jnp
 from mixmatch_jax.config import Config
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.methods import Output
-from mixmatch_jax.models import NETWORKS
+from mixmatch_jax.models import NETWORKS, Perceptron
 from mixmatch_jax.models.adapting import tune_convolutions
 from mixmatch_jax.models.convolution import resolve_path
+from mixmatch_jax.models.dinov2 import Backbone
+from mixmatch_jax.models.vision_transformer import FineTuned
 from mixmatch_jax.training.collectives import all_rows, own_rows
 from mixmatch_jax.training.layers import PassLayers
 
@@ -28,14 +30,25 @@ class Classifier:
     float32: bool = True
 
     @classmethod
-    def build(cls, config: Config, num_classes: int, platform: str, model: nn.Module | None = None) -> "Classifier":
+    def build(
+        cls,
+        config: Config,
+        num_classes: int,
+        platform: str,
+        model: nn.Module | None = None,
+        backbone: Backbone | None = None,
+    ) -> "Classifier":
         """Settles precision and the convolution path, and builds the network unless one is given."""
         path = resolve_path(config.convolution, platform)
         float32_by_default = platform == "cpu" or config.method.needs_float32
         float32 = float32_by_default if config.precision == "auto" else config.precision == "float32"
-        if model is None:
-            dtype = jnp.float32 if float32 else jnp.bfloat16
+        dtype = jnp.float32 if float32 else jnp.bfloat16
+        if model is None and config.network == "perceptron":
+            model = Perceptron(num_classes, config.filters, config.blocks, config.dropout, dtype)
+        elif model is None:
             model = NETWORKS[config.network](num_classes, config.filters, config.stages, config.blocks, dtype, path)
+        if backbone and config.fine_tune:
+            model = FineTuned(backbone.model.clone(dtype=dtype), model)
         return cls(model, path == "tuned", float32)
 
     def initialize(self, key: jax.Array, example_shape: tuple[int, ...]) -> Variables:

@@ -14,14 +14,16 @@ from etils import epath
 
 from mixmatch_jax.data import Split
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.models.dinov2 import Backbone
 from mixmatch_jax.storage import write_atomically
 from mixmatch_jax.training.checkpoints import Checkpoints
 from mixmatch_jax.training.logs import Line, Logs
+from mixmatch_jax.training.mistakes import Mistakes
 from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.samples import Sample
 from mixmatch_jax.training.state import TrainState
 from mixmatch_jax.training.tally import Tally
-from mixmatch_jax.training.workdir import Manifest, claim
+from mixmatch_jax.training.workdir import BACKBONE, Manifest, claim
 
 # Orbax passes on the system's message, but not its error number.
 _OUT_OF_SPACE = re.compile("No space left on device|Disk quota exceeded|File too large")
@@ -30,8 +32,9 @@ _OUT_OF_SPACE = re.compile("No space left on device|Disk quota exceeded|File too
 class Journal(contextlib.ExitStack):
     """Holds a workdir from `open` until it is left as a context."""
 
-    def __init__(self, workdir: epath.Path, manifest: Manifest) -> None:
+    def __init__(self, workdir: epath.Path, manifest: Manifest, backbone: Backbone | None) -> None:
         super().__init__()
+        self._backbone = backbone
         self._workdir, self._manifest, self._config = workdir, manifest, manifest.config
         self._saving: Future[None] | None = None
         self._checkpoints: Checkpoints | None = None
@@ -59,6 +62,8 @@ class Journal(contextlib.ExitStack):
             if earlier_result and earlier_result.steps > done:  # Its checkpoint was deleted, so it is made again.
                 (workdir / "result.json").unlink()
             self._manifest.write(workdir)
+            if self._backbone:
+                self._backbone.copy_to(workdir / BACKBONE)
             indices = {"labeled": split.labeled.tolist(), "validation": split.validation.tolist()}
             write_atomically(workdir / "split.json", json.dumps(indices) + "\n")
             self._logs = Logs(workdir, done)
@@ -96,6 +101,10 @@ class Journal(contextlib.ExitStack):
             result.write(self._workdir)
         return result
 
+    def record(self, mistakes: Mistakes) -> None:
+        with self._full_disk_named():
+            mistakes.write(self._workdir)
+
     def diverged(self, step: int) -> UserError:
         if self._saving:
             self._saving.result()
@@ -117,7 +126,7 @@ class Journal(contextlib.ExitStack):
             self._logs.sync()  # A checkpoint must never be ahead of the logs.
             self._checkpoints.save(state, dataclasses.asdict(tally))
             if sample:
-                sample.write(self._workdir, self._manifest.scaling)
+                sample.write(self._workdir, self._manifest.feature_scaling or self._manifest.scaling)
 
     def _what_is_kept(self) -> str:
         step = self._checkpoints and self._checkpoints.latest_step

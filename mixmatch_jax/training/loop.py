@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,18 +14,21 @@ import optax
 from etils import epath
 
 from mixmatch_jax.config import Config, plain_value
-from mixmatch_jax.data import Dataset, open_source
+from mixmatch_jax.data import Dataset, Scaling, open_source
 from mixmatch_jax.data.dataset import ARRAYS
 from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.methods import Method, method_name
+from mixmatch_jax.models.dinov2 import Backbone
 from mixmatch_jax.storage import as_path
+from mixmatch_jax.suiting import open_names, suit_to_data
 from mixmatch_jax.training import hosts
+from mixmatch_jax.training.encoder import Encoder
 from mixmatch_jax.training.interrupts import deferred_signals
 from mixmatch_jax.training.journal import Journal
 from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.sitting import Sitting
 from mixmatch_jax.training.trainer import Trainer
-from mixmatch_jax.training.workdir import DataSummary, Manifest
+from mixmatch_jax.training.workdir import BACKBONE, DataSummary, Manifest, check_same_run
 
 
 def train(
@@ -51,35 +56,56 @@ def train(
     """
     started, workdir, quiet = time.monotonic(), as_path(workdir), quiet or not hosts.is_primary()
     with hosts.lost_host_named(), _compiled_programs_released():
-        dataset = _open_once(config.data) if data is None else data
-        config = dataclasses.replace(
-            config, method=method or config.method, data="" if data else absolute_source(config.data)
-        )
-        trainer = Trainer(config, dataset, model=model, optimizer=optimizer)
-        summary = DataSummary.of(dataset)
-        manifest = Manifest(config, summary, trainer.scaling, plain_value(model), optimizer is not None)
+        options: dict[str, Any] = {"image_size": config.image_size, "hold_out": config.hold_out, "quiet": quiet}
+        source = config.data if data is None else ""
+        dataset = data or _made_once(functools.partial(open_source, source, **options))
+        if not quiet and dataset.notes:
+            print(*dataset.notes, sep="\n", file=sys.stderr)
+        config = dataclasses.replace(config, method=method or config.method, data=absolute_source(source))
+        suited, config = tuple(sorted(open_names(config))), suit_to_data(config, dataset)
+        scaling = Scaling.fit(dataset.x_train, "range" if config.backbone else config.scaling)
+        scaling.check_units(dataset.x_test, "x_test")
+        manifest = Manifest(config, DataSummary.of(dataset), scaling, plain_value(model), optimizer is not None, suited)
         hosts.check_agreement(config.to_json() | manifest.identity())
+        hosts.from_primary(lambda: check_same_run(workdir, manifest))  # Features can take minutes.
 
-        with Journal(workdir, manifest) as journal, deferred_signals() as signals:
-            sitting = Sitting(trainer, journal, started)
+        backbone = _load_backbone(config, workdir, dataset) if config.backbone else None
+        inputs = dataset
+        if backbone and not config.fine_tune:
+            inputs = _made_once(lambda: Encoder(backbone, manifest.scaling).encode(dataset, quiet))
+            scaling = Scaling.fit(inputs.x_train, config.scaling)
+            manifest = manifest._replace(feature_scaling=scaling)
+        trainer = Trainer(config, inputs, model=model, optimizer=optimizer, backbone=backbone, scaling=scaling)
+
+        with Journal(workdir, manifest, backbone) as journal, deferred_signals() as signals:
+            sitting = Sitting(trainer, journal, dataset, started)
             if not quiet:
                 print(_describe(trainer, workdir, sitting.step), file=sys.stderr)
             return sitting.run(signals, quiet)
 
 
-def _open_once(source: str) -> Dataset:
+def _made_once(make: Callable[[], Dataset]) -> Dataset:
     """Host 0 prepares the data while the others wait, and then sends it to them."""
     if jax.process_count() == 1:
-        return open_source(source)
-    opened: list[Dataset] = []
+        return make()
+    made: list[Dataset] = []
 
     def prepare() -> dict[str, tuple]:
-        opened.append(open_source(source))
-        return {"class_names": opened[0].class_names, "folds": opened[0].folds}
+        made.append(make())
+        return {"class_names": made[0].class_names, "folds": made[0].folds}
 
     details = hosts.from_primary(prepare)
-    arrays = {name: hosts.share_array(getattr(opened[0], name) if opened else None) for name in ARRAYS}
-    return Dataset(**arrays, class_names=tuple(details["class_names"]), folds=tuple(map(tuple, details["folds"])))
+    arrays: dict[str, Any] = {name: hosts.share_array(getattr(made[0], name) if made else None) for name in ARRAYS}
+    class_names, folds = tuple(details["class_names"]), tuple(map(tuple, details["folds"]))
+    return made[0] if made else Dataset(**arrays, class_names=class_names, folds=folds)
+
+
+def _load_backbone(config: Config, workdir: epath.Path, dataset: Dataset) -> Backbone:
+    """A run that has begun goes on with its own copy, whatever has become of the original."""
+    has_copy = hosts.is_primary() and (workdir / BACKBONE / "config.json").exists()
+    return Backbone.load(
+        workdir / BACKBONE if has_copy else config.backbone, dataset.x_train.shape[1:], config.image_size
+    )
 
 
 @contextlib.contextmanager

@@ -12,6 +12,15 @@ from mixmatch_jax.core.labels import PyTree
 
 
 def build_optimizer(config: Config) -> optax.GradientTransformation:
+    if not config.fine_tune:
+        return _papers_optimizer(config)
+    slow_down = optax.masked(
+        optax.scale(config.backbone_rate), lambda params: {key: key == "backbone" for key in params}
+    )
+    return optax.chain(_papers_optimizer(config), slow_down)
+
+
+def _papers_optimizer(config: Config) -> optax.GradientTransformation:
     rate = _schedule(config)
     if config.optimizer == "sgd":
         return optax.chain(optax.add_decayed_weights(config.weight_decay), optax.sgd(rate, momentum=0.9))

@@ -7,11 +7,13 @@ import time
 import numpy as np
 from tqdm.auto import tqdm
 
+from mixmatch_jax.data import Dataset
 from mixmatch_jax.training import hosts
 from mixmatch_jax.training.checkpoints import zeros_like
 from mixmatch_jax.training.interrupts import Interrupted
 from mixmatch_jax.training.journal import Journal
 from mixmatch_jax.training.logs import Line
+from mixmatch_jax.training.mistakes import Mistakes
 from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.tally import Tally
 from mixmatch_jax.training.trainer import Trainer
@@ -24,7 +26,9 @@ SECONDS_PER_CALL = 8.0
 class Sitting:
     """Whatever depends on a clock or a file is settled by host 0, so that all hosts take the same steps."""
 
-    def __init__(self, trainer: Trainer, journal: Journal, started: float) -> None:
+    def __init__(self, trainer: Trainer, journal: Journal, images: Dataset, started: float) -> None:
+        """`images` is the data as the user knows it, where the trainer may have features."""
+        self._images = images
         self._trainer, self._config, self._journal = trainer, trainer.config, journal
         hosts.from_primary(lambda: journal.open(trainer.split, trainer.state_shapes))
         if hosts.from_primary(lambda: journal.restored is not None):
@@ -109,6 +113,10 @@ class Sitting:
 
     def _finish(self) -> dict[str, float] | None:
         result = self._journal.finish(self._state, self._tally, self._trainer.latest_sample)
+        if result and len(self._images.y_test):
+            inputs = self._trainer.dataset.x_test
+            probabilities = self._trainer.predictor.probabilities(self._state.weights.ema_variables, inputs)
+            self._journal.record(Mistakes.of(self.step, probabilities, self._images))
         return dataclasses.asdict(result) if result else None
 
     def _progress_bar(self, quiet: bool) -> tqdm:

@@ -13,7 +13,9 @@ from mixmatch_jax.config import Config
 from mixmatch_jax.data import Dataset, Scaling, make_split
 from mixmatch_jax.data.corruption import corrupt
 from mixmatch_jax.data.sampling import MAX_STREAM_LENGTH
+from mixmatch_jax.data.splits import balanced
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.models.dinov2 import Backbone
 from mixmatch_jax.training import hosts
 from mixmatch_jax.training.classifier import Classifier
 from mixmatch_jax.training.devices import Devices
@@ -39,18 +41,19 @@ class Trainer:
         model: nn.Module | None = None,
         optimizer: optax.GradientTransformation | None = None,
         devices: Devices | None = None,
+        backbone: Backbone | None = None,
+        scaling: Scaling | None = None,
     ) -> None:
-        self.config, self.dataset = config, dataset
+        self.config, self.dataset, self._backbone = config, dataset, backbone
         self.example_shape = dataset.x_train.shape[1:]
         self.num_classes = len(dataset.class_names)
         self._check_sizes(own_model=model is not None)
         self.devices = devices or Devices.for_batch(config.batch_size, config.devices)
         self.split = make_split(dataset, labels=config.labels, validation=config.validation, seed=config.split_seed)
         self.labels = corrupt(dataset, self.split.labeled, share=config.corrupt_labels, seed=config.split_seed)
-        self.scaling = Scaling.fit(dataset.x_train, config.scaling)
-        self.scaling.check_units(dataset.x_test, "x_test")
+        self.scaling = scaling or Scaling.fit(dataset.x_train, config.scaling)
 
-        classifier = Classifier.build(config, self.num_classes, self.devices.platform, model)
+        classifier = Classifier.build(config, self.num_classes, self.devices.platform, model, backbone)
         augmentation = ShiftFlip(config.shift, config.flip, config.border)
         feed = Feed(config.batch_size, config.method.unlabeled_views, self.num_classes, augmentation, self.scaling)
         optimizer = optimizer or build_optimizer(config)
@@ -77,7 +80,8 @@ class Trainer:
 
     @functools.cached_property
     def pools(self) -> Pools:
-        labeled, unlabeled = self.split.labeled.astype(np.int32), self.split.unlabeled.astype(np.int32)
+        labeled = balanced(self.split.labeled, self.labels, self.config.balance).astype(np.int32)
+        unlabeled = self.split.unlabeled.astype(np.int32)
         inputs = self.dataset.x_train[:0] if self.stepper.streamed else self.dataset.x_train
         return self.devices.replicate(Pools(inputs, self.labels, labeled, unlabeled))
 
@@ -86,7 +90,11 @@ class Trainer:
         return Windows(self.dataset.x_train, self.stepper, self.devices, self.pools, self.key)
 
     def initial_state(self) -> TrainState:
-        return self.devices.replicate(self._initialize(self._weight_key))
+        state = self._initialize(self._weight_key)
+        if self._backbone and self.config.fine_tune:
+            for params in (state.weights.params, state.weights.ema_params):
+                params["backbone"] = jax.tree.map(jax.numpy.array, self._backbone.params)
+        return self.devices.replicate(state)
 
     def advance(self, state: TrainState, steps: int) -> tuple[TrainState, dict[str, np.ndarray]]:
         """Takes `steps` steps, using up `state`. Each metric has a row for each step."""
@@ -129,10 +137,11 @@ class Trainer:
 
     def _check_sizes(self, own_model: bool) -> None:
         config = self.config
-        if len(self.example_shape) != 3 and (config.shift or config.flip or not own_model):
+        takes_rows = own_model or config.network == "perceptron"
+        if len(self.example_shape) != 3 and (config.shift or config.flip or not takes_rows):
             raise UserError(
                 f"Examples of shape {self.example_shape} are not images. Reshape them to [height, width, channels], "
-                "or in Python pass your own model, with shift=0 and flip=False."
+                "or use --network perceptron or your own model, with --shift 0 and --noflip."
             )
         if config.steps * config.batch_size > MAX_STREAM_LENGTH:
             raise UserError(f"--steps times --batch_size is over the limit of {MAX_STREAM_LENGTH:,} examples.")

@@ -16,7 +16,8 @@ from mixmatch_jax.storage import make_folder, write_atomically
 from mixmatch_jax.training.locks import locked
 
 FORMAT = 1
-_RUN_FILES = ("split.json", "metrics.jsonl", "checkpoints", "result.json")
+BACKBONE = "backbone"  # The folder with a run's own copy of its pretrained weights.
+_RUN_FILES = ("split.json", "metrics.jsonl", "checkpoints", "result.json", BACKBONE)
 
 
 class DataSummary(NamedTuple):
@@ -25,11 +26,18 @@ class DataSummary(NamedTuple):
     example_shape: tuple[int, ...]
     train_size: int
     test_size: int
+    dtype: str = "uint8"
 
     @classmethod
     def of(cls, dataset: Dataset) -> "DataSummary":
         sizes = len(dataset.y_train), len(dataset.y_test)
-        return cls(dataset.fingerprint(), dataset.class_names, dataset.x_train.shape[1:], *sizes)
+        return cls(
+            dataset.fingerprint(), dataset.class_names, dataset.x_train.shape[1:], *sizes, dataset.x_train.dtype.name
+        )
+
+    @property
+    def takes_image_files(self) -> bool:
+        return self.dtype == "uint8" and self.example_shape[2:] in ((1,), (3,))
 
 
 class Manifest(NamedTuple):
@@ -40,6 +48,8 @@ class Manifest(NamedTuple):
     scaling: Scaling
     own_model: Any  # A description of the model that was passed to `train`, or None.
     own_optimizer: bool
+    suited: tuple[str, ...] = ()  # The settings that were chosen from the data.
+    feature_scaling: Scaling | None = None  # Of a frozen backbone's features.
 
     @classmethod
     def read(cls, workdir: epath.Path) -> "Manifest":
@@ -53,7 +63,9 @@ class Manifest(NamedTuple):
             data = DataSummary(**saved["data"])
             data = data._replace(class_names=tuple(data.class_names), example_shape=tuple(data.example_shape))
             config, scaling = Config.from_json(saved["config"]), Scaling(**saved["scaling"])
-            return cls(config, data, scaling, saved["own_model"], saved["own_optimizer"])
+            feature_scaling = Scaling(**saved["feature_scaling"]) if saved.get("feature_scaling") else None
+            suited = tuple(saved.get("suited", ()))
+            return cls(config, data, scaling, saved["own_model"], saved["own_optimizer"], suited, feature_scaling)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged, or belongs to another program ({error!r}).") from None
 
@@ -62,8 +74,10 @@ class Manifest(NamedTuple):
         saved = {
             "format": FORMAT,
             "config": self.config.to_json(),
+            "suited": self.suited,
             "data": self.data._asdict(),
             "scaling": self.scaling._asdict(),
+            "feature_scaling": self.feature_scaling and self.feature_scaling._asdict(),
             "own_model": self.own_model,
             "own_optimizer": self.own_optimizer,
             "versions": {"mixmatch_jax": mixmatch_jax.__version__} | libraries,
@@ -78,14 +92,14 @@ class Manifest(NamedTuple):
 @contextlib.contextmanager
 def claim(workdir: epath.Path, manifest: Manifest) -> Iterator[Callable[[], None]]:
     """Holds a folder for one run, as `locked` does. One that holds anything else is refused and left untouched."""
-    _check_same_run(workdir, manifest)
+    check_same_run(workdir, manifest)
     make_folder(workdir)
     with locked(workdir) as check_lock:
-        _check_same_run(workdir, manifest)
+        check_same_run(workdir, manifest)
         yield check_lock
 
 
-def _check_same_run(workdir: epath.Path, manifest: Manifest) -> None:
+def check_same_run(workdir: epath.Path, manifest: Manifest) -> None:
     if workdir.exists() and not workdir.is_dir():
         raise UserError(f"{workdir} is a file. --workdir must be a folder.")
     if not (workdir / "config.json").exists():

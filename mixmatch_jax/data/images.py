@@ -1,0 +1,110 @@
+"""Image files as people have them, read into RGB arrays of one shape."""
+
+import collections
+import contextlib
+import io
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+from etils import epath
+from PIL import ExifTags, Image, ImageOps
+
+from mixmatch_jax.errors import UserError
+
+# HEIC is listed so that a phone's photos are refused by name, not passed over.
+SUFFIXES = (".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm")
+SUFFIXES += (".png", ".ppm", ".tif", ".tiff", ".webp")  # type: ignore[assignment]
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "JPEG2000", "AVIF")  # None starts another program.
+_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+_FILES_PER_TASK = 16
+_SAMPLED_FOR_SHAPE = 200
+_MOST_ELONGATED = 4
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def read_image(path: epath.Path, shape: Sequence[int]) -> np.ndarray:
+    """Returns uint8 pixels of `[height, width, 1 or 3]`: upright, on white, and cropped about the centre to fit."""
+    height, width, channels = shape
+    with _opened(path) as image:
+        image.draft(None, (2 * max(height, width),) * 2)  # A large JPEG decodes several times faster when shrunk.
+        upright = _on_white(_to_eight_bits(ImageOps.exif_transpose(image))).convert("L" if channels == 1 else "RGB")
+        return np.asarray(ImageOps.fit(upright, (width, height), Image.Resampling.BICUBIC)).reshape(shape)
+
+
+def read_images(paths: Iterable[epath.Path], shape: Sequence[int]) -> Iterator[np.ndarray | UserError]:
+    """Reads on every core, in order and only a little ahead. A file that cannot be read yields its error."""
+
+    def read_some(some: list[epath.Path]) -> list[np.ndarray | UserError]:
+        results: list[np.ndarray | UserError] = []
+        for path in some:
+            try:
+                results.append(read_image(path, shape))
+            except UserError as error:
+                results.append(UserError(str(error)))  # Without the traceback, which holds on to the file.
+        return results
+
+    remaining, workers = iter(paths), joblib.cpu_count()
+    with ThreadPoolExecutor(workers) as pool:
+        tasks = (
+            pool.submit(read_some, some) for some in iter(lambda: [*itertools.islice(remaining, _FILES_PER_TASK)], [])
+        )
+        ahead = collections.deque(itertools.islice(tasks, 2 * workers))
+        while ahead:
+            ahead.extend(itertools.islice(tasks, 1))
+            yield from ahead.popleft().result()
+
+
+def typical_shape(paths: Sequence[epath.Path], largest_side: int) -> tuple[int, int, int]:
+    """Returns the images' median size and proportions, shrunk to at most the area of a square of that side."""
+    sizes = []
+    for path in paths[:: -(-len(paths) // _SAMPLED_FOR_SHAPE)]:
+        with contextlib.suppress(UserError), _opened(path) as image:
+            sideways = image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
+            sizes.append(image.size if sideways else image.size[::-1])
+    heights, widths = np.array(sizes or [(largest_side, largest_side)], float).T
+    side = min(np.median(np.sqrt(heights * widths)), largest_side)
+    # A mixture of portraits and landscapes gives a square.
+    stretch = np.sqrt(np.exp(np.log(heights / widths).mean()).clip(1 / _MOST_ELONGATED, _MOST_ELONGATED))
+    return max(round(side * stretch), 1), max(round(side / stretch), 1), 3
+
+
+@contextlib.contextmanager
+def _opened(path: epath.Path) -> Iterator[Image.Image]:
+    try:
+        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:  # type: ignore[arg-type]
+            yield image
+    except Image.DecompressionBombError:
+        raise UserError(
+            f"{path} is over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. Shrink it."
+        ) from None
+    except Image.UnidentifiedImageError:
+        raise UserError(f"{path} is not an image in a known format. Save it as JPEG or PNG, or remove it.") from None
+    except Exception as error:  # Pillow's decoders raise many kinds.
+        raise UserError(f"{path} cannot be read ({error}). Replace or remove it.") from None
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip deep grey images at 255. Their files do not say how many of the bits are in use."""
+    if image.mode[0] not in "IF":
+        return image
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    whites = (1, 255, 4095, 65535) if image.mode == "F" else (255, 4095, 65535)
+    white = next((white for white in whites if values.max() <= white), values.max())
+    return Image.fromarray(np.round(values.clip(0) * (255 / white)).astype(np.uint8))
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
+def as_png(pixels: np.ndarray) -> bytes:
+    Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]).save(buffer := io.BytesIO(), "png")
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""What a stored run is for: scoring, predicting and exporting."""

@@ -1,0 +1,94 @@
+"""Files, folders and `.npz` arrays as a stream of batches, so that memory does not grow with their size."""
+
+import itertools
+import math
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, NamedTuple
+
+import numpy as np
+from etils import epath
+
+from mixmatch_jax.data.images import is_image, read_images
+from mixmatch_jax.data.listing import files_in
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.storage import as_path
+from mixmatch_jax.training.workdir import DataSummary
+
+_VALUES_PER_BATCH = 2**22
+_MOST_ROWS = 1024
+
+
+class Named(NamedTuple):
+    names: list[str]
+    inputs: np.ndarray
+    errors: dict[str, UserError]  # Of the files that could not be read. They have no row.
+
+
+def batches(sources: Sequence[str], data: DataSummary, array: str | None = None) -> Iterator[Named]:
+    paths = list(map(as_path, sources))
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"{path} does not exist.")
+    for is_array, alike in itertools.groupby(paths, lambda path: path.suffix.lower() == ".npz"):
+        if is_array:
+            for path in alike:
+                yield from _array_batches(path, array, _rows_per_batch(data))
+        else:
+            yield from file_batches(itertools.chain.from_iterable(map(_images_at, alike)), data)
+
+
+def file_batches(paths: Iterable[epath.Path], data: DataSummary) -> Iterator[Named]:
+    if not data.takes_image_files:
+        raise UserError("This run was not trained on 8-bit grey or RGB images. Give it arrays like those it knows.")
+    to_name, to_read = itertools.tee(paths)
+    results = zip(map(str, to_name), read_images(to_read, data.example_shape), strict=True)
+    while some := list(itertools.islice(results, _rows_per_batch(data))):
+        read = [(name, image) for name, image in some if isinstance(image, np.ndarray)]
+        inputs = np.array([image for _, image in read], np.uint8).reshape(-1, *data.example_shape)
+        yield Named([name for name, _ in read], inputs, {name: e for name, e in some if isinstance(e, UserError)})
+
+
+def _images_at(path: epath.Path) -> Iterator[epath.Path]:
+    if not path.is_dir():
+        return iter([path])
+    found = (path / name for name in files_in(path) if is_image(name))
+    if (first := next(found, None)) is None:
+        raise UserError(f"{path} holds no images.")
+    return itertools.chain([first], found)
+
+
+def _rows_per_batch(data: DataSummary) -> int:
+    return min(max(_VALUES_PER_BATCH // math.prod(data.example_shape), 16), _MOST_ROWS)
+
+
+def _array_batches(path: epath.Path, wanted: str | None, rows: int) -> Iterator[Named]:
+    try:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:  # type: ignore[call-overload]
+            members = {member.removesuffix(".npy").lower(): member for member in archive.namelist()}
+            name = wanted.lower() if wanted else next(iter(members)) if len(members) == 1 else "x_test"
+            if name not in members:
+                raise UserError(f"{path} has no array {name}. Choose one with --array: {', '.join(members)}.")
+            with archive.open(members[name]) as member:
+                for number, part in enumerate(_parts(member, rows)):
+                    yield Named([f"{path}:{name}[{number * rows + row}]" for row in range(len(part))], part, {})
+    except UserError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise UserError(f"{path} is not a readable .npz file of numbers ({error}).") from None
+
+
+def _parts(member: IO[bytes], rows: int) -> Iterator[np.ndarray]:
+    version = np.lib.format.read_magic(member)
+    read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    shape, fortran_order, dtype = read_header(member)
+    if dtype.hasobject or not shape:
+        raise ValueError("it holds Python objects or a single value")
+    whole = np.frombuffer(member.read(), dtype).reshape(shape, order="F") if fortran_order else None
+    for start in range(0, shape[0], rows):
+        part = (min(rows, shape[0] - start), *shape[1:])
+        if whole is None:
+            yield np.frombuffer(member.read(math.prod(part) * dtype.itemsize), dtype).reshape(part)
+        else:
+            yield whole[start : start + rows]

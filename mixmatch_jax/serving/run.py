@@ -1,0 +1,143 @@
+"""`load`: opens a run to predict with it, to score it or to export it."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import flax.linen as nn
+import jax
+import numpy as np
+from etils import epath
+from numpy.typing import ArrayLike
+
+from mixmatch_jax.core.labels import PyTree
+from mixmatch_jax.data import Dataset, open_source
+from mixmatch_jax.data.dataset import as_inputs, encode_labels
+from mixmatch_jax.data.listing import list_images
+from mixmatch_jax.data.sources import absolute_source, is_folder
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.models.dinov2 import Backbone
+from mixmatch_jax.serving.export import export
+from mixmatch_jax.serving.inputs import file_batches
+from mixmatch_jax.storage import as_path
+from mixmatch_jax.text import folded
+from mixmatch_jax.training.checkpoints import Checkpoints
+from mixmatch_jax.training.classifier import Classifier
+from mixmatch_jax.training.devices import Devices
+from mixmatch_jax.training.encoder import Encoder
+from mixmatch_jax.training.evaluation import Predictor
+from mixmatch_jax.training.state import Weights
+from mixmatch_jax.training.workdir import BACKBONE, Manifest
+
+
+class Run:
+    """A run at its latest checkpoint. `model.apply(ema_variables, scaling(inputs), train=False)` gives logits.
+
+    On a frozen backbone, `model` is the head, and its inputs are `encoder.features(images)`.
+    """
+
+    def __init__(self, workdir: epath.Path, own_model: nn.Module | None) -> None:
+        manifest = Manifest.read(workdir)
+        if manifest.own_model and own_model is None:
+            name = manifest.own_model["class"]
+            raise UserError(f"{workdir} was trained with its own {name}. Use load(workdir, model=...).")
+        checkpoints = Checkpoints(workdir)
+        if checkpoints.latest_step is None:
+            raise UserError(f"{workdir} has no checkpoint yet. Train for longer first.")
+        self.config, self.data, self.step = manifest.config, manifest.data, checkpoints.latest_step
+        self.class_names, self.scaling = manifest.data.class_names, manifest.feature_scaling or manifest.scaling
+        self._input_scaling, self._own_model = manifest.scaling, own_model
+
+        shape, devices = manifest.data.example_shape, Devices(jax.local_devices())
+        self._backbone = self.encoder = None
+        if self.config.backbone:
+            self._backbone = Backbone.load(workdir / BACKBONE, shape, self.config.image_size)
+            if not self.config.fine_tune:
+                self.encoder, shape = Encoder(self._backbone, manifest.scaling), (self._backbone.model.width,)
+        classifier = Classifier.build(self.config, len(self.class_names), devices.platform, own_model, self._backbone)
+        statistics = jax.eval_shape(lambda: classifier.initialize(jax.random.key(0), shape))
+        params = statistics.pop("params")
+        weights = devices.replicate(checkpoints.restore_weights(Weights(params, params, statistics)))
+        self.model, self.live_variables, self.ema_variables = (
+            classifier.model,
+            weights.live_variables,
+            weights.ema_variables,
+        )
+        self._predictor = Predictor(classifier, self.scaling, devices)
+
+    def predict(self, images: ArrayLike) -> np.ndarray:
+        """Returns `[count, classes]` probabilities, for images stored as the training images were."""
+        inputs = as_inputs(images, "images", self.data.example_shape)
+        self._input_scaling.check_units(inputs, "images")
+        return self._predictor.probabilities(
+            self.ema_variables, self.encoder.features(inputs) if self.encoder else inputs
+        )
+
+    def predict_files(self, paths: Iterable[epath.PathLike]) -> np.ndarray:
+        """Returns `[count, classes]` probabilities for image files of any size and format."""
+        parts = [np.empty((0, len(self.class_names)), np.float32)]
+        for batch in file_batches(map(as_path, paths), self.data):
+            for error in batch.errors.values():
+                raise error
+            parts.append(self.predict(batch.inputs))
+        return np.concatenate(parts)
+
+    def test_error(self, data: Dataset | str | None = None) -> float:
+        """Returns the error in percent on the test set of `data`, or of the run's own data.
+
+        Another folder that has no test images is scored on all its labelled ones.
+        """
+        if isinstance(data, str) and is_folder(data) and absolute_source(data) != self.config.data:
+            return self._error_on_folder(as_path(data))
+        dataset = self._own_data() if data is None else self._open(data) if isinstance(data, str) else data
+        if not len(dataset.y_test):
+            raise UserError("The data has no test set to score. Give --data a folder or a file of test images.")
+        return _error(self.predict(dataset.x_test), self._in_own_classes(dataset))
+
+    def export(self, folder: epath.PathLike) -> None:
+        """Writes the model, with its preprocessing, as a program that JAX alone can run."""
+        portable = dataclasses.replace(self.config, convolution="plain", precision="float32")
+        classifier = Classifier.build(portable, len(self.class_names), "cpu", self._own_model, self._backbone)
+        weights: PyTree = jax.device_get((self.encoder and self.encoder.params, self.ema_variables))
+
+        def probabilities(inputs: jax.Array) -> jax.Array:
+            inputs = self.encoder.function(weights[0], inputs) if self.encoder else inputs
+            return jax.nn.softmax(classifier.infer(weights[1], self.scaling(inputs)))
+
+        export(probabilities, self.data, as_path(folder))
+
+    def _open(self, source: str) -> Dataset:
+        return open_source(source, image_size=self.config.image_size, hold_out=self.config.hold_out)
+
+    def _own_data(self) -> Dataset:
+        if not self.config.data:
+            raise UserError("This run was given its data as arrays. Name the data to score with --data.")
+        dataset = self._open(self.config.data)
+        if dataset.fingerprint() != self.data.fingerprint:
+            raise UserError(f"{self.config.data} has changed since training. To score it anyway, name it with --data.")
+        return dataset
+
+    def _error_on_folder(self, source: epath.Path) -> float:
+        listing = list_images(source)
+        if not (entries := listing.test or [entry for entry in listing.train if entry.label]):
+            raise UserError(f"{source} has no labelled images to score.")
+        spellings = {folded(name): name for name in self.class_names}
+        labels = encode_labels(np.array([spellings.get(folded(e.label), e.label) for e in entries]), self.class_names)
+        return _error(self.predict_files(listing.root / entry.name for entry in entries), labels)
+
+    def _in_own_classes(self, dataset: Dataset) -> np.ndarray:
+        """Matches classes by name, or by position if one side only numbers them."""
+        theirs, ours = dataset.class_names, self.class_names
+        numbered = tuple(map(str, range(len(ours))))
+        has_words = not all(name.isdigit() for name in theirs + ours)
+        if len(theirs) == len(ours) and numbered in (theirs, ours) and has_words:
+            return dataset.y_test
+        return encode_labels(np.array(theirs)[dataset.y_test], ours)
+
+
+def load(workdir: epath.PathLike, *, model: nn.Module | None = None) -> Run:
+    """Opens the latest checkpoint of a run, finished or not. A run of your own model needs that model again."""
+    return Run(as_path(workdir), model)
+
+
+def _error(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    return 100 * int((probabilities.argmax(1) != labels).sum()) / len(labels)
