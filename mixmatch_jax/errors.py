@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_MOST_LISTED = 60
+
 
 class UserError(ValueError):
     """A problem that the user can fix. Its message names the cause and the cure."""
@@ -12,5 +14,6 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
     """Returns an error that suggests the nearest known name, or lists them all."""
     known = list(known)
     nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.75)
-    cure = f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known)}."
+    more = " and others." if len(known) > _MOST_LISTED else "."
+    cure = f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known[:_MOST_LISTED])}{more}"
     return UserError(f"Unknown {kind} {name!r}. {cure}")

@@ -68,6 +68,7 @@ PRESETS = {
         dict(
             data="digits",
             backbone="facebook/dinov2-small",
+            steps=1500,
             image_size=224,
             shift=0,
             flip=False,
@@ -77,12 +78,16 @@ PRESETS = {
         | dict(
             network="perceptron", filters=256, blocks=1, dropout=0.2, learning_rate=0.001, log_every=50, median_of=1
         ),
-        dict(mixmatch=dict(unlabeled_weight=75)),
+        dict(mixmatch=dict(unlabeled_weight=25, alpha=4, ramp_examples=32_000)),
         suits_data=True,
     ),
-    "scratch": _SMALL.but(dict(mixmatch=dict(unlabeled_weight=25)), data="digits", balance=0.5, median_of=1)._replace(
-        suits_data=True
-    ),
+    "scratch": _SMALL.but(
+        dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000)),
+        data="digits",
+        steps=1500,
+        balance=0.5,
+        median_of=1,
+    )._replace(suits_data=True),
     "fashion_mnist": _SMALL.but(
         dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000), vat=dict(radius=3)),
         **dict(data="fashion_mnist", labels=250, shift=2, steps=1500, eval_every=250, median_of=3),

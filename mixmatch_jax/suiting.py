@@ -14,6 +14,9 @@ OPEN_SETTINGS = ("steps", "eval_every", "shift", "flip", "stages", "blocks", "un
 _LAST_SIDE = 8  # Stages are added until the feature maps are about this wide.
 _MANY_EXAMPLES = 20_000
 _EVALUATIONS = 10
+_EPOCHS = 20
+_LONGEST = 12  # Times the preset's length.
+_FINE_TUNING_SHARE = 0.1
 
 
 def open_names(config: Config) -> set[str]:
@@ -26,23 +29,27 @@ def suit_to_data(config: Config, dataset: Dataset) -> Config:
     """Fills in the open settings."""
     if not (still_open := open_names(config)):
         return config
-    steps = _length(config, dataset) if "steps" in still_open else config.steps
-    settings = {"steps": steps, "eval_every": _evaluation_period(config, steps)} | _for_images(config, dataset)
+    labeled = int(np.sum(dataset.y_train != UNLABELED))
+    examples = _EPOCHS * (len(dataset.y_train) if config.method.unlabeled_views else labeled)
+
+    def length(wanted: float, fewest: int) -> int:
+        """The preset's own value is the fewest, and has been rescaled for a larger batch."""
+        return math.ceil(np.clip(wanted, fewest, _LONGEST * fewest) * (_FINE_TUNING_SHARE if config.fine_tune else 1))
+
+    steps = length(round(examples / config.batch_size, -1), config.steps) if "steps" in still_open else config.steps
+    settings: dict[str, Any] = {"steps": steps, "eval_every": _evaluation_period(config, steps)}
+    settings |= _for_images(config, dataset)
     method = config.method
     if isinstance(method, MixMatch):
         # The unlabelled loss is a mean over classes. The ramp ignores a given length, so that a run can be extended.
         weight = method.unlabeled_weight * len(dataset.class_names) / 10
-        suited = {"unlabeled_weight": weight, "ramp_examples": _length(config, dataset) * config.batch_size // 3}
+        suited: dict[str, Any] = {
+            "unlabeled_weight": weight,
+            "ramp_examples": length(examples / 3, method.ramp_examples),
+        }
         method = dataclasses.replace(method, **{name: suited[name] for name in still_open & suited.keys()})
     settings = {name: settings[name] for name in still_open & settings.keys()}
     return dataclasses.replace(config, method=method, open_settings=(), **settings)
-
-
-def _length(config: Config, dataset: Dataset) -> int:
-    """Returns the steps of a number of epochs, within limits that suit the cost of a step."""
-    epochs, fewest, most = (20, 1500, 20_000) if not config.fine_tune else (2, 200, 2000)
-    examples = len(dataset.y_train) if config.method.unlabeled_views else np.sum(dataset.y_train != UNLABELED)
-    return int(np.clip(round(epochs * int(examples) / config.batch_size, -2), fewest, most))
 
 
 def _evaluation_period(config: Config, steps: int) -> int:

@@ -38,6 +38,11 @@ def test_what_the_user_sets_stays():
     assert suit_to_data(configure("cifar10"), images()) == configure("cifar10")
 
 
+def test_a_larger_batch_sees_as_many_examples():
+    usual, large = (suit_to_data(configure("pretrained", batch_size=size), images()) for size in (64, 256))
+    assert (large.steps * 4, large.method) == (usual.steps, usual.method)
+
+
 def test_a_suited_run_can_be_extended():
     short, long = (suit_to_data(configure("scratch", **steps), images()) for steps in ({}, dict(steps=9000)))
     assert short.identity() == long.identity()

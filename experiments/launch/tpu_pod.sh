@@ -28,7 +28,7 @@ flock --nonblock mixmatch.lock true || { echo 'A run is still going on this host
 rm -rf mixmatch && tar -xf mixmatch.tar
 python3 -m pip install --quiet --target mixmatch/.uv uv
 mixmatch/.uv/bin/uv venv --quiet --python 3.12 mixmatch/.venv
-mixmatch/.uv/bin/uv pip install --quiet --python mixmatch/.venv './mixmatch[tpu,download]'"
+mixmatch/.uv/bin/uv pip install --quiet --python mixmatch/.venv './mixmatch[tpu,download,pretrained]'"
 
 train=$(printf '%q ' mixmatch/.venv/bin/mixmatch train "$@" --workdir "$workdir")
 on_every_host "nohup flock --nonblock mixmatch.lock $train >> mixmatch.log 2>&1 < /dev/null &"

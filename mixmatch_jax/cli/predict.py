@@ -4,27 +4,44 @@ import argparse
 import sys
 from collections.abc import Iterator, Sequence
 
+from etils import epath
 from tqdm.auto import tqdm
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.serving.inputs import batches
 from mixmatch_jax.serving.predictions import Scored, write_most_worth_labeling, write_predictions
-from mixmatch_jax.serving.run import load
+from mixmatch_jax.serving.run import Run, load
 from mixmatch_jax.storage import as_path
 from mixmatch_jax.training.runtime import set_up
 
 
 def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     parser.add_argument("workdir", metavar="WORKDIR", help="The run's folder.")
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="Image files, folders of them, or .npz files.")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="Image files, folders of them, .npz files, or tables."
+    )
     parser.add_argument("--out", default="predictions.csv", metavar="FILE.csv", help="(default: predictions.csv)")
     parser.add_argument("--array", metavar="NAME", help="Of an .npz file. (default: x_test, or its only array)")
     parser.add_argument("--to_label", type=int, metavar="N", help="List only the N inputs most worth labelling next.")
+    parser.add_argument(
+        "--decimal", choices=".,", metavar=".|,", help="A table's decimal mark, if it leaves that open."
+    )
     given = parser.parse_args(arguments)
     if given.to_label is not None and given.to_label < 1:
         parser.error("--to_label must be at least 1")
     set_up()
-    run, out, unread = load(given.workdir), as_path(given.out), []
+    workdir, out = as_path(given.workdir), as_path(given.out)
+    if (workdir / "table.json").exists():
+        from mixmatch_jax.tabular.outputs import predict_tables  # It needs an extra.
+
+        predict_tables(workdir, list(map(as_path, given.inputs)), out, given.to_label, given.decimal)
+    else:
+        _predict_images(load(workdir), given, out)
+    print(f"Wrote {out}.")
+
+
+def _predict_images(run: Run, given: argparse.Namespace, out: epath.Path) -> None:
+    unread = []
 
     def scored() -> Iterator[Scored]:
         with tqdm(desc="Predicting", unit=" inputs", disable=None) as bar:
@@ -41,4 +58,3 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
         write_predictions(out, scored(), run.class_names)
     if unread:
         raise UserError(f"Could not read the {len(unread):,} files named above. {out} has all the others.")
-    print(f"Wrote {out}.")

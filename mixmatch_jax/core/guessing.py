@@ -38,12 +38,13 @@ def sharpen(probabilities: PyTree, temperature: ArrayLike = 0.5) -> PyTree:
 
 
 @jax.jit
-def guess_labels(logits: PyTree, temperature: ArrayLike = 0.5) -> PyTree:
+def guess_labels(logits: PyTree, temperature: ArrayLike = 0.5, class_weights: ArrayLike = 1.0) -> PyTree:
     """Averages the views' softmaxes and sharpens the average. No gradient flows through the guess.
 
     Args:
         logits: A pytree of `[views, batch, classes]` arrays.
         temperature: As in `sharpen`.
+        class_weights: `[classes]` factors for the average, as in ReMixMatch's distribution alignment.
 
     Returns:
         The same pytree with `[batch, classes]` probabilities.
@@ -53,5 +54,5 @@ def guess_labels(logits: PyTree, temperature: ArrayLike = 0.5) -> PyTree:
     0.900
     """
     chex.assert_rank(jax.tree.leaves(logits), 3)
-    average = jax.tree.map(lambda leaf: jax.nn.softmax(at_least_float32(leaf)).mean(0), logits)
+    average = jax.tree.map(lambda leaf: jax.nn.softmax(at_least_float32(leaf)).mean(0) * class_weights, logits)
     return jax.lax.stop_gradient(sharpen(average, temperature))

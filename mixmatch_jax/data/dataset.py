@@ -27,6 +27,7 @@ class Dataset:
     class_names: tuple[str, ...]
     folds: tuple[tuple[int, ...], ...] = ()  # Labelled sets that the data's makers prescribe.
     test_names: tuple[str, ...] = ()  # The test examples' files, if they came from any.
+    whites: dict[str, float] = dataclasses.field(default_factory=dict)  # How deep image files were scaled.
     notes: tuple[str, ...] = ()  # What the user should know of how the data was read.
 
     @classmethod

@@ -3,8 +3,10 @@
 import collections
 import hashlib
 import json
+import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -13,9 +15,10 @@ from tqdm.auto import tqdm
 from mixmatch_jax.cache import cache_dir, cached
 from mixmatch_jax.data.copies import find_copies
 from mixmatch_jax.data.dataset import MAX_CLASSES, UNLABELED, Dataset
-from mixmatch_jax.data.images import read_images, typical_shape
+from mixmatch_jax.data.images import read_images, typical_shape, white_levels
 from mixmatch_jax.data.listing import Entry, Listing, list_images
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.storage import is_remote
 
 _DECODING_VERSION = 1
 _FEWEST_TO_HOLD_OUT_FROM = 100
@@ -26,8 +29,8 @@ _MOST_NAMED = 10
 def open_folder(source: epath.Path, *, image_size: int, hold_out: float, quiet: bool = False) -> Dataset:
     """Opens a folder, or a label file in one. Images are shrunk to at most `image_size` squared pixels."""
     listing = _with_test_images(_checked(list_images(source)), hold_out)
-    stats = [(listing.root / entry.name).stat() for entry in listing.train + listing.test]
-    key = _digest([_DECODING_VERSION, listing[1:], [(stat.length, stat.mtime) for stat in stats]])
+    versions = [_version(listing.root / entry.name) for entry in listing.train + listing.test]
+    key = _digest([_DECODING_VERSION, listing[1:], versions])
 
     def read(folder: Path) -> Dataset:
         details = json.loads((folder / "details.json").read_text())
@@ -41,6 +44,15 @@ def open_folder(source: epath.Path, *, image_size: int, hold_out: float, quiet: 
         (folder / "details.json").write_text(json.dumps(details | {"key": key}))
 
     return cached(cache_dir() / "folders" / _digest([str(source), image_size, hold_out])[:16], build, read)
+
+
+def _version(path: epath.Path) -> tuple[int, int]:
+    if is_remote(path):
+        return (remote := path.stat()).length, remote.mtime
+    try:
+        return (stat := os.stat(path)).st_size, stat.st_mtime_ns  # epath rounds to seconds.
+    except OSError:
+        return 0, 0  # Decoding will name it.
 
 
 def _checked(listing: Listing) -> Listing:
@@ -71,7 +83,7 @@ def _with_test_images(listing: Listing, share: float) -> Listing:
     return Listing(listing.root, train, sorted(held), listing.notes + notes) if held else listing
 
 
-def _decode(listing: Listing, image_size: int, folder: Path, quiet: bool) -> dict[str, list]:
+def _decode(listing: Listing, image_size: int, folder: Path, quiet: bool) -> dict[str, Any]:
     """Writes train.npy and test.npy. Returns the entries of their first rows, which are the ones in use."""
     paths = [listing.root / entry.name for entry in listing.train + listing.test]
     shape = typical_shape(paths[: len(listing.train)], image_size)
@@ -84,8 +96,8 @@ def _decode(listing: Listing, image_size: int, folder: Path, quiet: bool) -> dic
         np.lib.format.open_memmap(folder / f"{part}.npy", "w+", np.uint8, (len(entries), *shape))
         for part, entries in {"train": listing.train, "test": listing.test}.items()
     )
-    errors = []
-    for row, image in enumerate(tqdm(read_images(paths, shape), "Decoding", len(paths), disable=quiet or None)):
+    errors, whites = [], white_levels(paths[: len(listing.train)])
+    for row, image in enumerate(tqdm(read_images(paths, shape, whites), "Decoding", len(paths), disable=quiet or None)):
         if isinstance(image, UserError):
             errors.append(str(image))
         elif row < len(x_train):
@@ -104,7 +116,7 @@ def _decode(listing: Listing, image_size: int, folder: Path, quiet: bool) -> dic
         if rows
     ]
     train, test = _compact(x_train, listing.train, from_train), _compact(x_test, listing.test, from_test)
-    return {"train": train, "test": test, "notes": listing.notes + notes}
+    return {"train": train, "test": test, "whites": whites, "notes": listing.notes + notes}
 
 
 def _overlap(train: list[Entry], copies: np.ndarray) -> tuple[set[int], set[int]]:
@@ -123,14 +135,17 @@ def _compact(images: np.ndarray, entries: list[Entry], dropped: set[int]) -> lis
     return [entries[row] for row in kept]
 
 
-def _as_dataset(x_train: np.ndarray, x_test: np.ndarray, details: dict[str, list]) -> Dataset:
+def _as_dataset(x_train: np.ndarray, x_test: np.ndarray, details: dict[str, Any]) -> Dataset:
     labels = {label for _, label in details["train"]} - {""}
     names = tuple(sorted(labels, key=lambda name: (not name.isdecimal(), name.isdecimal() and int(name), name)))
     positions = {name: position for position, name in enumerate(names)} | {"": UNLABELED}
     y_train, y_test = (
         np.array([positions[label] for _, label in details[part]], np.int32) for part in ("train", "test")
     )
-    extras = dict(test_names=tuple(name for name, _ in details["test"]), notes=tuple(details["notes"]))
+    counts = [f"{name} {count:,}" for name, count in zip(names, np.bincount(y_train[y_train >= 0]), strict=True)]
+    summary = f"Labelled images: {', '.join(counts[:_MOST_NAMED])}{' and more' * (len(names) > _MOST_NAMED)}."
+    extras = dict(test_names=tuple(name for name, _ in details["test"]), whites=details["whites"])
+    extras["notes"] = (*details["notes"], summary)
     return Dataset(x_train[: len(y_train)], y_train, x_test[: len(y_test)], y_test, names, **extras)
 
 

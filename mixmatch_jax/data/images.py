@@ -23,28 +23,32 @@ _FILES_PER_TASK = 16
 _SAMPLED_FOR_SHAPE = 200
 _MOST_ELONGATED = 4
 
+Whites = dict[str, float]  # The value of white in deep grey images: of integers under "I", of floats under "F".
+
 
 def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def read_image(path: epath.Path, shape: Sequence[int]) -> np.ndarray:
+def read_image(path: epath.Path, shape: Sequence[int], whites: Whites | None = None) -> np.ndarray:
     """Returns uint8 pixels of `[height, width, 1 or 3]`: upright, on white, and cropped about the centre to fit."""
     height, width, channels = shape
     with _opened(path) as image:
         image.draft(None, (2 * max(height, width),) * 2)  # A large JPEG decodes several times faster when shrunk.
-        upright = _on_white(_to_eight_bits(ImageOps.exif_transpose(image))).convert("L" if channels == 1 else "RGB")
+        upright = _on_white(_to_eight_bits(ImageOps.exif_transpose(image), whites or {})).convert(
+            "L" if channels == 1 else "RGB"
+        )
         return np.asarray(ImageOps.fit(upright, (width, height), Image.Resampling.BICUBIC)).reshape(shape)
 
 
-def read_images(paths: Iterable[epath.Path], shape: Sequence[int]) -> Iterator[np.ndarray | UserError]:
+def read_images(paths: Iterable[epath.Path], shape: Sequence[int], whites: Whites) -> Iterator[np.ndarray | UserError]:
     """Reads on every core, in order and only a little ahead. A file that cannot be read yields its error."""
 
     def read_some(some: list[epath.Path]) -> list[np.ndarray | UserError]:
         results: list[np.ndarray | UserError] = []
         for path in some:
             try:
-                results.append(read_image(path, shape))
+                results.append(read_image(path, shape, whites))
             except UserError as error:
                 results.append(UserError(str(error)))  # Without the traceback, which holds on to the file.
         return results
@@ -74,6 +78,20 @@ def typical_shape(paths: Sequence[epath.Path], largest_side: int) -> tuple[int, 
     return max(round(side * stretch), 1), max(round(side / stretch), 1), 3
 
 
+def white_levels(paths: Sequence[epath.Path]) -> Whites:
+    """Deep files do not say how many of their bits are in use, so the brightest of a data set decides for all."""
+
+    def levels_in(some: Sequence[epath.Path]) -> Whites:
+        whites: Whites = {}
+        for path in some:
+            with contextlib.suppress(UserError), _opened(path) as image:
+                if (kind := image.mode[0]) in "IF":
+                    whites[kind] = max(whites.get(kind, 0), _least_white(image))
+        return whites
+
+    return levels_in(paths[:: -(-len(paths) // _SAMPLED_FOR_SHAPE)]) and levels_in(paths)
+
+
 @contextlib.contextmanager
 def _opened(path: epath.Path) -> Iterator[Image.Image]:
     try:
@@ -89,14 +107,21 @@ def _opened(path: epath.Path) -> Iterator[Image.Image]:
         raise UserError(f"{path} cannot be read ({error}). Replace or remove it.") from None
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip deep grey images at 255. Their files do not say how many of the bits are in use."""
+def _to_eight_bits(image: Image.Image, whites: Whites) -> Image.Image:
+    """Pillow would clip deep grey images at 255."""
     if image.mode[0] not in "IF":
         return image
-    values = np.nan_to_num(np.asarray(image, np.float32))
-    whites = (1, 255, 4095, 65535) if image.mode == "F" else (255, 4095, 65535)
-    white = next((white for white in whites if values.max() <= white), values.max())
-    return Image.fromarray(np.round(values.clip(0) * (255 / white)).astype(np.uint8))
+    white = whites.get(image.mode[0]) or _least_white(image)
+    return Image.fromarray(
+        np.round(np.nan_to_num(np.asarray(image, np.float32)).clip(0, white) * (255 / white)).astype(np.uint8)
+    )
+
+
+def _least_white(image: Image.Image) -> float:
+    brightest = float(np.nan_to_num(np.asarray(image, np.float32), posinf=0).max())
+    if image.mode == "F" and brightest < 2:  # Filters overshoot 1 a little.
+        return 1
+    return next((white for white in (255, 4095, 65535) if brightest <= white), brightest)
 
 
 def _on_white(image: Image.Image) -> Image.Image:

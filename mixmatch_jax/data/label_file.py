@@ -13,6 +13,10 @@ from mixmatch_jax.data.images import is_image
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.text import MISSING, SEPARATORS, folded, from_cell, read_text
 
+PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+PARTS |= dict.fromkeys(("val", "valid", "validation"), "validation")
+PARTS |= dict.fromkeys(("unlabeled", "unlabelled"), "unlabeled")
+_NO_LABEL = (*MISSING, "-1", "-1.0", "unlabeled", "unlabelled")
 _FILE_TITLES = re.compile(r"file|image|img|path|input|photo|picture|name|^id$")
 _LABEL_TITLES = ("label", "labels", "class", "category", "target")
 _ROWS_SAMPLED = 200
@@ -42,13 +46,23 @@ def read_label_file(path: epath.Path, images: Sequence[str]) -> dict[str, Listed
     titled = [number for number in above if set(map(folded, rows[number][1])) & set(_LABEL_TITLES)]
     header_at = (titled or [number for number in above if not any(map(is_image, rows[number][1]))] or [-1])[-1]
     header = list(map(folded, rows[header_at][1])) if header_at >= 0 else []
+    if (
+        header
+        and not titled
+        and any(
+            set(header) & set(map(folded, row)) - {""} for _, row in rows[first:][:_ROWS_SAMPLED] if finder.is_in(row)
+        )
+    ):
+        header_at, header = header_at - 1, []  # It has a label, so it is a row whose image is missing.
     start = min([first, *(number for number in above if number > header_at)])
     body = [(line, row) for line, row in rows[start:] if list(map(folded, row)) != header]
-    file_column, label_column = _columns(path, header, body, finder)
+    file_column, label_column, split_column = _columns(path, header, body, finder)
 
     listed: dict[str, Listed] = {}
     for line, row in body:
         cells = collections.defaultdict(str, enumerate(row))
+        if "\n" in cells[file_column] + cells[label_column]:
+            raise UserError(f"{path}: a quotation mark at or above line {line} is never closed.")
         if header and any(row[len(header) :]):
             raise UserError(f"{path}, line {line}: more cells than the header has. Quote a label that has a separator.")
         if len(found := finder.find(cells[file_column])) != 1:
@@ -56,11 +70,14 @@ def read_label_file(path: epath.Path, images: Sequence[str]) -> dict[str, Listed
                 f"could be {found[0]} or {found[1]}. Give its folder" if found else f"is no image in {path.parent}"
             )
             raise UserError(f"{path}, line {line}: {cells[file_column]!r} {problem}.")
-        split = cells[header.index("split")] if "split" in header else ""
-        entry = Listed(_as_label(cells[label_column]), split, line)
+        entry = Listed(
+            "" if folded(cells[label_column]) in _NO_LABEL else cells[label_column], cells[split_column], line
+        )
         earlier = listed.get(found[0], entry)
         if entry.label and earlier.label and folded(entry.label) != folded(earlier.label):
             raise UserError(f"{path}: lines {earlier.line} and {line} give {found[0]} different labels.")
+        if folded(entry.split) != folded(earlier.split):
+            raise UserError(f"{path}: lines {earlier.line} and {line} put {found[0]} in different splits.")
         listed[found[0]] = earlier if earlier.label else entry
     return listed
 
@@ -99,24 +116,26 @@ def _rows(text: str, separator: str) -> Rows:
     return [(line, row) for line, row in rows if any(row)]
 
 
-def _columns(path: epath.Path, header: list[str], body: Rows, finder: _Finder) -> tuple[int, int]:
-    """Returns the column of the files and that of the labels."""
+def _columns(path: epath.Path, header: list[str], body: Rows, finder: _Finder) -> tuple[int, int, int]:
+    """Returns the columns of the files, the labels and the splits. The last is -1 if there is none."""
     used = sorted({column for _, row in body for column, cell in enumerate(row) if cell})
     titles = collections.defaultdict(str, enumerate(header))
 
-    def names_files(column: int) -> tuple[int, bool]:
+    def names_files(column: int) -> tuple[int, bool, bool]:
         cells = {row[column] for _, row in body[:_ROWS_SAMPLED] if column < len(row)}
         # Row numbers can look like names without an extension.
-        return sum(1 + is_image(cell) for cell in cells if finder.find(cell)), bool(_FILE_TITLES.search(titles[column]))
+        found = sum(1 + is_image(cell) for cell in cells if finder.find(cell))
+        return found, bool(_FILE_TITLES.search(titles[column])), bool(titles[column])
+
+    def names_splits(column: int) -> bool:
+        values = {folded(row[column]) for _, row in body if column < len(row)} - {""}
+        return titles[column] == "split" or (titles[column] not in _LABEL_TITLES and values <= PARTS.keys())
 
     file_column = max(used, key=names_files)
+    split_column = next(filter(names_splits, used), -1)
     titled = [column for column, title in enumerate(header) if title in _LABEL_TITLES and column != file_column]
-    others = titled or [column for column in used if column != file_column and titles[column] != "split"]
-    if len(others) != 1:
+    others = titled or [column for column in used if column not in (file_column, split_column)]
+    untitled = [column for column in others if header and not titles[column]]  # Such as pandas' index.
+    if len(others := [column for column in others if column not in untitled] or others) != 1:
         raise UserError(f"Cannot tell which column of {path} holds the labels. Title that one, and no other, 'label'.")
-    return file_column, others[0]
-
-
-def _as_label(cell: str) -> str:
-    label = re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)  # pandas writes whole numbers so, in a column with blanks.
-    return "" if folded(label) in (*MISSING, "-1") else label
+    return file_column, others[0], split_column

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 
+from mixmatch_jax.core import Pairing, mix
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.settings import check_settings
 
@@ -20,6 +21,10 @@ class Batch(NamedTuple):
     labeled: jax.Array  # [rows, ...]
     targets: jax.Array  # [rows, classes], one-hot
     unlabeled: jax.Array  # [views, rows, ...]
+    mixer: Callable[[jax.Array, Pairing], jax.Array] | None = None  # For inputs that do not simply interpolate.
+
+    def mix(self, inputs: jax.Array, pairing: Pairing) -> jax.Array:
+        return self.mixer(inputs, pairing) if self.mixer else mix(inputs, *pairing)
 
 
 class Output(NamedTuple):

@@ -32,7 +32,10 @@ class Mixup(Method):
         if self.cutmix:
             inputs, pairing = core.cut_and_paste(batch.labeled, pairing, centers)
         else:
-            inputs = core.mix(batch.labeled, *pairing)
+            inputs = batch.mix(batch.labeled, pairing)
         targets = optax.smooth_labels(core.mix(batch.targets, *pairing), self.label_smoothing)
         (logits,), statistics = networks.live(inputs[None])
-        return Outcome(core.cross_entropy(logits, targets), statistics, mixed=(inputs, targets))
+        return Outcome(self.criterion(logits, targets), statistics, mixed=(inputs, targets))
+
+    def criterion(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
+        return core.cross_entropy(outputs, targets)

@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 import numpy as np
 from etils import epath
 
+from mixmatch_jax.data.dataset import as_inputs
 from mixmatch_jax.data.images import is_image, read_images
 from mixmatch_jax.data.listing import files_in
 from mixmatch_jax.errors import UserError
@@ -28,10 +29,15 @@ class Named(NamedTuple):
 
 def batches(sources: Sequence[str], data: DataSummary, array: str | None = None) -> Iterator[Named]:
     paths = list(map(as_path, sources))
-    for path in paths:
+    for path in paths:  # A mistake in the last should not come to light after hours on the first.
         if not path.exists():
             raise UserError(f"{path} does not exist.")
-    for is_array, alike in itertools.groupby(paths, lambda path: path.suffix.lower() == ".npz"):
+        if _is_array(path):
+            for first in itertools.islice(_array_batches(path, array, 1), 1):
+                as_inputs(first.inputs, str(path), data.example_shape)
+        elif next(_images_at(path), None) is None:
+            raise UserError(f"{path} holds no images.")
+    for is_array, alike in itertools.groupby(paths, _is_array):
         if is_array:
             for path in alike:
                 yield from _array_batches(path, array, _rows_per_batch(data))
@@ -43,20 +49,19 @@ def file_batches(paths: Iterable[epath.Path], data: DataSummary) -> Iterator[Nam
     if not data.takes_image_files:
         raise UserError("This run was not trained on 8-bit grey or RGB images. Give it arrays like those it knows.")
     to_name, to_read = itertools.tee(paths)
-    results = zip(map(str, to_name), read_images(to_read, data.example_shape), strict=True)
+    results = zip(map(str, to_name), read_images(to_read, data.example_shape, data.whites or {}), strict=True)
     while some := list(itertools.islice(results, _rows_per_batch(data))):
         read = [(name, image) for name, image in some if isinstance(image, np.ndarray)]
         inputs = np.array([image for _, image in read], np.uint8).reshape(-1, *data.example_shape)
         yield Named([name for name, _ in read], inputs, {name: e for name, e in some if isinstance(e, UserError)})
 
 
+def _is_array(path: epath.Path) -> bool:
+    return path.suffix.lower() == ".npz"
+
+
 def _images_at(path: epath.Path) -> Iterator[epath.Path]:
-    if not path.is_dir():
-        return iter([path])
-    found = (path / name for name in files_in(path) if is_image(name))
-    if (first := next(found, None)) is None:
-        raise UserError(f"{path} holds no images.")
-    return itertools.chain([first], found)
+    return (path / name for name in files_in(path) if is_image(name)) if path.is_dir() else iter([path])
 
 
 def _rows_per_batch(data: DataSummary) -> int:

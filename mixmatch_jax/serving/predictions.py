@@ -15,14 +15,14 @@ from mixmatch_jax.errors import UserError
 from mixmatch_jax.storage import make_folder, replacing
 from mixmatch_jax.text import as_cell
 
-_HEADER = ("input", "label", "confidence")
+HEADER = ("input", "label", "confidence")
 _TO_LABEL_HEADER = ("input", "label", "suggestion", "confidence")
 
 Scored = tuple[Sequence[str], np.ndarray]  # Names, and their `[count, classes]` probabilities.
 
 
 def write_predictions(path: epath.Path, batches: Iterable[Scored], class_names: Sequence[str]) -> None:
-    with csv_writer(path, _HEADER) as writer:
+    with csv_writer(path, HEADER) as writer:
         for names, probabilities in batches:
             for name, row in zip(names, probabilities, strict=True):
                 writer.writerow([as_cell(name), as_cell(class_names[row.argmax()]), f"{row.max():.6f}"])
@@ -54,7 +54,7 @@ def write_most_worth_labeling(
 
 @contextlib.contextmanager
 def csv_writer(path: epath.Path, header: Sequence[str]) -> Iterator[Any]:
-    """The file appears once it is whole. It replaces earlier predictions, but nothing filled in by hand."""
+    """The file appears once it is whole. It replaces earlier predictions, but no other file."""
     if path.exists():
         with path.open("rb") as existing:
             first_line = existing.readline(1000).strip()

@@ -1,7 +1,7 @@
 """`load`: opens a run to predict with it, to score it or to export it."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import flax.linen as nn
 import jax
@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.data import Dataset, open_source
+from mixmatch_jax.data.copies import digests
 from mixmatch_jax.data.dataset import as_inputs, encode_labels
 from mixmatch_jax.data.listing import list_images
-from mixmatch_jax.data.sources import absolute_source, is_folder
+from mixmatch_jax.data.sources import is_folder
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.models.dinov2 import Backbone
 from mixmatch_jax.serving.export import export
@@ -26,7 +27,7 @@ from mixmatch_jax.training.devices import Devices
 from mixmatch_jax.training.encoder import Encoder
 from mixmatch_jax.training.evaluation import Predictor
 from mixmatch_jax.training.state import Weights
-from mixmatch_jax.training.workdir import BACKBONE, Manifest
+from mixmatch_jax.training.workdir import BACKBONE, TRAINED_ON, Manifest
 
 
 class Run:
@@ -45,7 +46,7 @@ class Run:
             raise UserError(f"{workdir} has no checkpoint yet. Train for longer first.")
         self.config, self.data, self.step = manifest.config, manifest.data, checkpoints.latest_step
         self.class_names, self.scaling = manifest.data.class_names, manifest.feature_scaling or manifest.scaling
-        self._input_scaling, self._own_model = manifest.scaling, own_model
+        self._workdir, self._input_scaling, self._own_model = workdir, manifest.scaling, own_model
 
         shape, devices = manifest.data.example_shape, Devices(jax.local_devices())
         self._backbone = self.encoder = None
@@ -74,19 +75,14 @@ class Run:
 
     def predict_files(self, paths: Iterable[epath.PathLike]) -> np.ndarray:
         """Returns `[count, classes]` probabilities for image files of any size and format."""
-        parts = [np.empty((0, len(self.class_names)), np.float32)]
-        for batch in file_batches(map(as_path, paths), self.data):
-            for error in batch.errors.values():
-                raise error
-            parts.append(self.predict(batch.inputs))
-        return np.concatenate(parts)
+        return np.concatenate([np.empty((0, len(self.class_names)), np.float32), *map(self.predict, self._read(paths))])
 
     def test_error(self, data: Dataset | str | None = None) -> float:
         """Returns the error in percent on the test set of `data`, or of the run's own data.
 
-        Another folder that has no test images is scored on all its labelled ones.
+        A folder that has no test images is scored on its labelled ones. Any that the run trained on are left out.
         """
-        if isinstance(data, str) and is_folder(data) and absolute_source(data) != self.config.data:
+        if isinstance(data, str) and is_folder(data):
             return self._error_on_folder(as_path(data))
         dataset = self._own_data() if data is None else self._open(data) if isinstance(data, str) else data
         if not len(dataset.y_test):
@@ -105,6 +101,12 @@ class Run:
 
         export(probabilities, self.data, as_path(folder))
 
+    def _read(self, paths: Iterable[epath.PathLike]) -> Iterator[np.ndarray]:
+        for batch in file_batches(map(as_path, paths), self.data):
+            for error in batch.errors.values():
+                raise error
+            yield batch.inputs
+
     def _open(self, source: str) -> Dataset:
         return open_source(source, image_size=self.config.image_size, hold_out=self.config.hold_out)
 
@@ -122,7 +124,15 @@ class Run:
             raise UserError(f"{source} has no labelled images to score.")
         spellings = {folded(name): name for name in self.class_names}
         labels = encode_labels(np.array([spellings.get(folded(e.label), e.label) for e in entries]), self.class_names)
-        return _error(self.predict_files(listing.root / entry.name for entry in entries), labels)
+        known = self._workdir / TRAINED_ON
+        trained_on = np.frombuffer(known.read_bytes() if known.exists() else b"", "<u8")
+        unseen, probabilities = [], []
+        for images in self._read(listing.root / entry.name for entry in entries):
+            unseen.append(~np.isin(digests(images), trained_on))
+            probabilities.append(self.predict(images[unseen[-1]]))
+        if not len(labels := labels[np.concatenate(unseen)]):
+            raise UserError(f"The run trained on every labelled image in {source}, so there is nothing to score.")
+        return _error(np.concatenate(probabilities), labels)
 
     def _in_own_classes(self, dataset: Dataset) -> np.ndarray:
         """Matches classes by name, or by position if one side only numbers them."""

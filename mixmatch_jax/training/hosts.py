@@ -72,7 +72,7 @@ def check_agreement(description: dict[str, Any]) -> None:
 
 def share_tree(tree: PyTree) -> PyTree:
     """Returns host 0's arrays. The other hosts pass any arrays of the same shapes."""
-    return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(tree)
+    return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(jax.device_get(tree))
 
 
 def share_array(array: np.ndarray | None) -> np.ndarray:

@@ -12,7 +12,9 @@ import jax
 import numpy as np
 from etils import epath
 
-from mixmatch_jax.data import Split
+from mixmatch_jax.data import Dataset, Split
+from mixmatch_jax.data.copies import digests
+from mixmatch_jax.data.sources import is_folder
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.models.dinov2 import Backbone
 from mixmatch_jax.storage import write_atomically
@@ -23,7 +25,7 @@ from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.samples import Sample
 from mixmatch_jax.training.state import TrainState
 from mixmatch_jax.training.tally import Tally
-from mixmatch_jax.training.workdir import BACKBONE, Manifest, claim
+from mixmatch_jax.training.workdir import BACKBONE, TRAINED_ON, Manifest, claim
 
 # Orbax passes on the system's message, but not its error number.
 _OUT_OF_SPACE = re.compile("No space left on device|Disk quota exceeded|File too large")
@@ -40,7 +42,7 @@ class Journal(contextlib.ExitStack):
         self._checkpoints: Checkpoints | None = None
         self.restored: tuple[TrainState, Tally] | None = None
 
-    def open(self, split: Split, shapes: TrainState) -> None:
+    def open(self, split: Split, shapes: TrainState, images: Dataset) -> None:
         """Claims the folder, reads its latest checkpoint into `restored`, and cuts the logs back to it."""
         workdir = self._workdir
         with self._full_disk_named():
@@ -64,6 +66,8 @@ class Journal(contextlib.ExitStack):
             self._manifest.write(workdir)
             if self._backbone:
                 self._backbone.copy_to(workdir / BACKBONE)
+            if is_folder(self._config.data) and not (workdir / TRAINED_ON).exists():
+                write_atomically(workdir / TRAINED_ON, digests(images.x_train).astype("<u8").tobytes())
             indices = {"labeled": split.labeled.tolist(), "validation": split.validation.tolist()}
             write_atomically(workdir / "split.json", json.dumps(indices) + "\n")
             self._logs = Logs(workdir, done)

@@ -19,6 +19,7 @@ from mixmatch_jax.data.dataset import ARRAYS
 from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.methods import Method, method_name
 from mixmatch_jax.models.dinov2 import Backbone
+from mixmatch_jax.models.vision_transformer import VisionTransformer
 from mixmatch_jax.storage import as_path
 from mixmatch_jax.suiting import open_names, suit_to_data
 from mixmatch_jax.training import hosts
@@ -101,10 +102,19 @@ def _made_once(make: Callable[[], Dataset]) -> Dataset:
 
 
 def _load_backbone(config: Config, workdir: epath.Path, dataset: Dataset) -> Backbone:
-    """A run that has begun goes on with its own copy, whatever has become of the original."""
-    has_copy = hosts.is_primary() and (workdir / BACKBONE / "config.json").exists()
-    return Backbone.load(
-        workdir / BACKBONE if has_copy else config.backbone, dataset.x_train.shape[1:], config.image_size
+    """A run that has begun goes on with its own copy. Hosts other than 0 get only the architecture."""
+    loaded: list[Backbone] = []
+
+    def load() -> dict[str, Any]:
+        source = workdir / BACKBONE if (workdir / BACKBONE / "config.json").exists() else config.backbone
+        loaded.append(Backbone.load(source, dataset.x_train.shape[1:], config.image_size))
+        return {name: value for name, value in plain_value(loaded[0].model).items() if name not in ("class", "dtype")}
+
+    fields = hosts.from_primary(load)
+    return (
+        loaded[0]
+        if loaded
+        else Backbone(VisionTransformer(**fields | {"grid": tuple(fields["grid"])}), {}, workdir, "")
     )
 
 

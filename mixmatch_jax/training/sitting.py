@@ -30,12 +30,11 @@ class Sitting:
         """`images` is the data as the user knows it, where the trainer may have features."""
         self._images = images
         self._trainer, self._config, self._journal = trainer, trainer.config, journal
-        hosts.from_primary(lambda: journal.open(trainer.split, trainer.state_shapes))
-        if hosts.from_primary(lambda: journal.restored is not None):
-            state, self._tally = journal.restored or (zeros_like(trainer.state_shapes), Tally())
-            self._state = trainer.devices.replicate(hosts.share_tree(state))
-        else:
-            self._state, self._tally = trainer.initial_state(), Tally()
+        hosts.from_primary(lambda: journal.open(trainer.split, trainer.state_shapes, images))
+        state, self._tally = journal.restored or (None, Tally())
+        if state is None:
+            state = trainer.initial_state() if hosts.is_primary() else zeros_like(trainer.state_shapes)
+        self._state, journal.restored = trainer.devices.replicate(hosts.share_tree(state)), None
         self.step = int(self._state.step)
         self._run_started = started - self._tally.seconds
         self._seconds_per_step: float | None = None

@@ -17,6 +17,7 @@ from mixmatch_jax.training.locks import locked
 
 FORMAT = 1
 BACKBONE = "backbone"  # The folder with a run's own copy of its pretrained weights.
+TRAINED_ON = "trained_on.bin"  # Hashes of a folder's training images, which are never scored.
 _RUN_FILES = ("split.json", "metrics.jsonl", "checkpoints", "result.json", BACKBONE)
 
 
@@ -27,12 +28,18 @@ class DataSummary(NamedTuple):
     train_size: int
     test_size: int
     dtype: str = "uint8"
+    whites: dict[str, float] | None = None
 
     @classmethod
     def of(cls, dataset: Dataset) -> "DataSummary":
         sizes = len(dataset.y_train), len(dataset.y_test)
         return cls(
-            dataset.fingerprint(), dataset.class_names, dataset.x_train.shape[1:], *sizes, dataset.x_train.dtype.name
+            dataset.fingerprint(),
+            dataset.class_names,
+            dataset.x_train.shape[1:],
+            *sizes,
+            dataset.x_train.dtype.name,
+            dataset.whites,
         )
 
     @property
@@ -114,6 +121,11 @@ def check_same_run(workdir: epath.Path, manifest: Manifest) -> None:
         raise UserError(
             f"The run in {workdir} has a schedule stretched over its {saved['steps']:,} steps, so its length "
             "cannot change. Choose another --workdir."
+        )
+    if "data" in differing:
+        raise UserError(
+            f"The data is not what the run in {workdir} began with: it has changed, or is read with another "
+            "--image_size or --hold_out. Restore it, or choose another --workdir."
         )
     if differing:
         details = "; ".join(f"{name} is {saved[name]} there and {wanted[name]} here" for name in differing)

@@ -30,7 +30,10 @@ def test_a_folder_becomes_a_data_set_and_is_decoded_once(tmp_path, monkeypatch):
     assert dataset.class_names == ("9", "10", "猫")
     assert (np.bincount(dataset.y_train + 1).tolist(), dataset.x_test.shape) == ([18, 2, 2, 2], (12, 24, 24, 3))
     assert dataset.x_test.mean((1, 2)).argmax(1).tolist() == [[1, 0, 2][label] for label in dataset.y_test]
-    assert dataset.notes == ("Passed over 1 files that are not images, such as notes.txt.",)
+    assert dataset.notes == (
+        "Passed over 1 files that are not images, such as notes.txt.",
+        "Labelled images: 9 2, 10 2, 猫 2.",
+    )
 
     with monkeypatch.context() as patch:
         patch.delattr(folders, "read_images")
@@ -45,6 +48,9 @@ def test_a_folder_becomes_a_data_set_and_is_decoded_once(tmp_path, monkeypatch):
         ({"cat/a.jpg": "cat", "dog/2020/b.JPG": "dog", "loose.png": "", "Unlabelled/x/c.png": ""}, {}),
         ({"Train/Cat/a.jpg": "Cat", "Train/unlabeled/b.jpg": ""}, {"TEST/cat/c.jpg": "Cat"}),
         ({"train/cat/a.jpg": "cat"}, {"val/cat/c.jpg": "cat"}),
+        ({"seg_train/cat/a.jpg": "cat", "unlabeled_images/b.jpg": ""}, {"test-set/cat/c.jpg": "cat"}),
+        ({"cat/train/a.jpg": "cat"}, {"cat/test/c.jpg": "cat"}),
+        ({"car/a.jpg": "car", "train/b.jpg": "train", "test_tube/c.jpg": "test_tube"}, {}),
     ],
 )
 def test_layouts(tmp_path, train, test):
@@ -56,6 +62,7 @@ def test_layouts(tmp_path, train, test):
     [
         "file,label\nimages/1.jpg,cat\nimages/2.jpg,dog\n",
         "1.jpg,cat\n2.jpg,dog\n3.jpg,\n",
+        ",number,breed,set\n1,2,dog,train\n2,1,cat,train\n3,3,Unlabeled,train\n",
         "\ufeffMy labels\r\n\r\nClass;Filename;Who\r\ncat;IMAGES\\1.JPG;me\r\n;;\r\n dog ;./images/2.jpg;me\r\n",
         "id\tbreed\n1\tcat\n2\tdog\n3\tNA\n",
         ",image,label\n1,2.jpg,dog\n2,/old/photos/images/1.jpg,cat\n3,2.jpg,Dog\n",
@@ -83,12 +90,32 @@ def test_a_label_file_adds_to_class_folders_and_can_name_the_split(tmp_path):
         ("a/1.jpg,cat\na/1.jpg,dog\n", "lines 1 and 2 give a/1.jpg different labels"),
         ("file,color,size\na/1.jpg,red,big\n", "which column"),
         ("file,label\na/1.jpg,cat,tabby\n", "more cells than the header"),
+        ('a/1.jpg,"cat\nb/1.jpg,dog\n', "never closed"),
+        ("gone,cat\na/1,cat\n", "'gone' is no image"),
+        ("a/1.jpg,cat,train\na/1.jpg,cat,test\n", "different splits"),
         ("file,label\nx.jpg,cat\n", "names none of the images"),
     ],
 )
 def test_a_doubtful_label_file_is_refused(tmp_path, labels, message):
     with pytest.raises(UserError, match=message):
         listed(tmp_path, "a/1.jpg", "b/1.jpg", labels=labels)
+
+
+def test_a_few_new_labels_cost_no_class_its_folder(tmp_path):
+    train, _ = listed(tmp_path, "train/1.0/a.jpg", "train/bird/b.jpg", "loose.jpg", labels="loose.jpg,1")
+    assert train["train/bird/b.jpg"] == "bird"
+    assert train["loose.jpg"] == train["train/1.0/a.jpg"]
+
+
+def test_a_stray_folder_beside_train_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"Cannot tell what .*more holds"):
+        listed(tmp_path, "train/cat/a.jpg", "more/b.jpg")
+
+
+def test_deep_images_share_one_scale(tmp_path):
+    for name, value in {"dark": 200, "bright": 4000}.items():
+        save(Image.fromarray(np.full((8, 8), value, np.uint16)), tmp_path / name / "a.png")
+    assert open_source(str(tmp_path)).x_train.mean((1, 2, 3)).tolist() == [249, 12]
 
 
 def test_every_broken_file_is_named(tmp_path):
@@ -103,10 +130,11 @@ def test_copies_of_test_images_are_not_trained_on(tmp_path):
     clean = open_source(str(write_folder(tmp_path)))
     first, second = sorted((tmp_path / "test/red").iterdir())[:2]
     shutil.copy(first, tmp_path / "unlabeled/copy.png")
-    save(Image.open(second).resize((96, 96)), tmp_path / "train/red/enlarged.jpg", quality=85)
+    for quality in range(85, 91):
+        save(Image.open(second).resize((96, 96)), tmp_path / f"train/red/enlarged{quality}.jpg", quality=quality)
     dataset = open_source(str(tmp_path))
     assert dataset.fingerprint() == clean.fingerprint()
-    assert "Left 2 images out of training" in dataset.notes[0]
+    assert "Left 7 images out of training" in dataset.notes[0]
 
 
 def test_a_class_keeps_its_only_example_and_the_test_set_loses_the_copy(tmp_path):

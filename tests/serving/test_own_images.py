@@ -52,6 +52,14 @@ def test_predicting_the_test_folder_gives_the_reported_error(home, run):
     assert reported == run.test_error() == run.test_error(str(home / "photos/test"))
 
 
+def test_images_that_were_trained_on_are_never_scored(home, run, tmp_path):
+    for part in ("train", "test"):
+        shutil.copytree(home / "photos" / part, tmp_path, dirs_exist_ok=True)
+    assert run.test_error(str(tmp_path)) == run.test_error()
+    with pytest.raises(UserError, match="trained on every labelled image"):
+        run.test_error(str(home / "photos/train"))
+
+
 def test_features_are_computed_once(home, tmp_path, monkeypatch):
     monkeypatch.delattr(Encoder, "compute")
     shutil.copytree(home / "photos", tmp_path / "photos")

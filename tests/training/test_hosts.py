@@ -14,6 +14,7 @@ import pytest
 
 from mixmatch_jax import configure, load, train
 from tests.helpers import TINY_NETWORK, flags, flat, metric_lines
+from tests.pictures import write_tiny_dinov2
 
 # SGD, as Adam would magnify rounding and hide a gradient that is too large by the number of hosts.
 SETTINGS = dict(batch_size=16, optimizer="sgd", ramp_examples=0, convolution="plain", **TINY_NETWORK)
@@ -110,6 +111,17 @@ def test_both_hosts_name_a_mistake(start, settings, message):
     for process in start(steps=8, **settings):
         output = process.communicate(timeout=200)[0]
         assert (process.returncode, message in output, "Traceback" in output) == (1, True, False), output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fine_tune", [False, True])
+def test_only_host_0_needs_the_backbone(start, tmp_path, fine_tune):
+    write_tiny_dinov2(tmp_path / "0/weights")
+    on_features = dict(backbone="weights", network="perceptron", image_size=8, shift=0, fine_tune=fine_tune)
+    for process in start(steps=4, **on_features):
+        output = process.communicate(timeout=200)[0]
+        assert process.returncode == 0, output
+    assert load(tmp_path / "0/run").test_error() == metric_lines(tmp_path / "0/run")[-1]["test_error"]
 
 
 @pytest.mark.slow

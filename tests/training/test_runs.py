@@ -104,7 +104,7 @@ def test_a_finished_run_is_not_repeated(tmp_path, finished):
         (dict(method="supervised"), "method is mixmatch there and supervised here"),
         (dict(model=Perceptron(dropout=0.1)), "own_model"),
         (dict(optimizer=optax.sgd(0.1)), "own_optimizer"),
-        (dict(data=Dataset.from_arrays(np.zeros((50, 8, 8)), np.arange(50) % 10)), "data is"),
+        (dict(data=Dataset.from_arrays(np.zeros((50, 8, 8)), np.arange(50) % 10)), "it has changed"),
         (dict(steps=10), "already at step 20"),
     ],
 )

@@ -1,0 +1,231 @@
+"""What the three estimators share: their settings, and choosing alpha and the length on inner validation."""
+
+import dataclasses
+import math
+import numbers
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.methods import Method
+from mixmatch_jax.tabular.encoding import Encoding
+from mixmatch_jax.tabular.examples import Examples
+from mixmatch_jax.tabular.fitting import Fitting, Recipe
+from mixmatch_jax.tabular.model import TableModel, TableNetwork
+from mixmatch_jax.tabular.pairs import PairingRule
+from mixmatch_jax.tabular.roles import Roles, as_frame, assign_roles, names_in
+from mixmatch_jax.tabular.scores import row_losses
+from mixmatch_jax.tabular.timeline import Span, Timeline
+
+Column = str | int
+
+_AUTO_ALPHAS = (0.0, 0.2, 1.0)
+_STEPS_WITHOUT_VALIDATION = 200
+_FEWEST_STEPS_BETWEEN_CHECKS = 8
+_PATIENCE_STEPS = 200
+_LONGEST = (100, 10_000)  # Epochs or steps, whichever is more.
+_LIMITS = {
+    "epochs": (numbers.Integral, 1, math.inf),
+    "hidden_width": (numbers.Integral, 1, 2**14),
+    "hidden_layers": (numbers.Integral, 1, 100),
+    "batch_size": (numbers.Integral, 2, 2**16),
+    "dropout": (numbers.Real, 0, 0.99),
+    "validation_fraction": (numbers.Real, 0.01, 0.5),
+}
+
+
+class _Prepared(NamedTuple):
+    """Training rows, with the preprocessing that was fitted on them alone."""
+
+    start: Callable[[float], Fitting]  # Takes alpha.
+    untrained: TableModel
+    steps_per_epoch: float
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class TableEstimator(BaseEstimator):
+    """Columns are given by name, or by position.
+
+    Args:
+        alpha: Mixing weights come from Beta(alpha, alpha), and 0 turns mixing off. Of a list, or of 0.2 and 1 with
+            "auto", the best on inner validation is taken. 0 is always a candidate.
+        epochs: Passes over the labelled rows. With None, inner validation chooses.
+        hidden_width: The units in each hidden layer.
+        hidden_layers: How many there are.
+        dropout: The share of the inputs that are dropped.
+        batch_size: Labelled rows a step. An odd size is rounded up.
+        learning_rate: Adam's.
+        weight_decay: Kernels shrink by this times the rate.
+        numeric: Columns that count as numbers, whatever their name and values suggest.
+        categorical: Likewise for categories. Text, bool and category columns are such already.
+        ignore: Columns that are not features.
+        derived: Formulas by name, such as `{"pe": "price / earnings"}`, to compute afresh after mixing.
+        whole_categories: Take each category from one parent. With False, categories interpolate.
+        group: Mix only rows that agree in this column, such as a regime or an asset.
+        window: Mix only rows that are less than this far apart in `time`.
+        time: The column that says when a row is observed. Inner validation is then the last dates, purged.
+        label_end: With `time`, the column that says when a label is settled.
+        horizon: In its place, how long every label runs: a count of the table's dates, or a duration.
+        embargo: A further gap before the inner validation rows.
+        validation_fraction: Their share of the labelled rows. The final model is fitted on all rows.
+        random_state: Seeds everything.
+
+    Attributes:
+        model_: The `TableModel`, which `save` writes without pickle.
+        alpha_: The alpha that was used.
+        epochs_: The epochs that were taken.
+        validation_losses_: Each candidate alpha's best loss on inner validation.
+        roles_: What each column was taken for.
+    """
+
+    alpha: float | Sequence[float] | Literal["auto"] = "auto"
+    epochs: int | None = None
+    hidden_width: int = 128
+    hidden_layers: int = 2
+    dropout: float = 0.0
+    batch_size: int = 128
+    learning_rate: float = 0.002
+    weight_decay: float = 0.02
+    numeric: Sequence[Column] = ()
+    categorical: Sequence[Column] = ()
+    ignore: Sequence[Column] = ()
+    derived: Mapping[str, str] | None = None
+    whole_categories: bool = True
+    group: Column | None = None
+    window: Span | None = None
+    time: Column | None = None
+    label_end: Column | None = None
+    horizon: Span | None = None
+    embargo: Span = 0
+    validation_fraction: float = 0.15
+    random_state: int | np.random.RandomState | None = 0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _method(self, classes: int) -> Method:
+        raise NotImplementedError
+
+    def _label_bandwidth(self) -> float | None:
+        return None
+
+    def _fit(self, frame: pd.DataFrame, targets: np.ndarray, classes: list[Any], sample_weight: Any) -> None:
+        alphas, seed = self._checked_alphas(), int(check_random_state(self.random_state).randint(2**31))
+        examples = self._examples(frame, targets, len(classes), sample_weight)
+        times = names_in(frame, self.time) + names_in(frame, self.label_end)
+        ignore = names_in(frame, self.ignore) + times
+        roles = assign_roles(
+            examples.frame, numeric=self.numeric, categorical=self.categorical, ignore=ignore, derived=self.derived
+        )
+        if roles.ignored:
+            reasons = ", ".join(f"{name} ({reason})" for name, reason in roles.ignored.items())
+            warnings.warn(
+                f"Not used as features: {reasons}. Name them in ignore, numeric or categorical.", stacklevel=3
+            )
+
+        trials: dict[float, tuple[float, float]] = {}
+        choosing = self.epochs is None or len(alphas) > 1
+        if choosing and (split := examples.validation_split(self.validation_fraction, self.embargo, seed)):
+            prepared, held = self._prepare(examples.take(split[0]), roles, classes, seed), examples.take(split[1])
+            trials = {alpha: self._validate(prepared, alpha, held) for alpha in alphas}
+        prepared = self._prepare(examples, roles, classes, seed)
+        alpha = min(trials, key=trials.__getitem__, default=alphas[0])
+        epochs = self.epochs or (trials[alpha][1] if trials else _STEPS_WITHOUT_VALIDATION / prepared.steps_per_epoch)
+        fitting = prepared.start(alpha)
+        fitting.advance(math.ceil(epochs * prepared.steps_per_epoch))
+        self.model_ = dataclasses.replace(prepared.untrained, params=fitting.params)
+        self.alpha_, self.epochs_, self.roles_ = alpha, epochs, roles
+        self.validation_losses_ = {alpha: loss for alpha, (loss, _) in trials.items()}
+
+    def _validate(self, prepared: _Prepared, alpha: float, held: Examples) -> tuple[float, float]:
+        """Returns the best loss on the held-out rows, and the epochs after which it came."""
+        fitting, rows = prepared.start(alpha), prepared.untrained.encoding.transform(held.frame)
+
+        def loss_after(steps: float) -> tuple[float, int]:
+            fitting.advance(math.ceil(steps))
+            predictions = dataclasses.replace(prepared.untrained, params=fitting.params).predict_encoded(rows)
+            return float(np.average(row_losses(held.targets, predictions), weights=held.weights)), fitting.steps
+
+        if self.epochs:
+            return loss_after(self.epochs * prepared.steps_per_epoch)[0], self.epochs
+        best, longest = loss_after(1), max(_LONGEST[0] * prepared.steps_per_epoch, _LONGEST[1])
+        while fitting.steps < min(longest, 1.5 * best[1] + max(_PATIENCE_STEPS, 2 * prepared.steps_per_epoch)):
+            best = min(best, loss_after(max(_FEWEST_STEPS_BETWEEN_CHECKS, fitting.steps / 6)))
+        return best[0], best[1] / prepared.steps_per_epoch
+
+    def _prepare(self, examples: Examples, roles: Roles, classes: list[Any], seed: int) -> _Prepared:
+        encoding = Encoding.fit(examples.frame, roles, examples.weights)
+        untrained, rows = TableModel(encoding, {}, classes), encoding.transform(examples.frame)
+        if not classes:
+            center = float(np.average(examples.targets, weights=examples.weights))
+            spread = float(np.average(np.square(examples.targets - center), weights=examples.weights)) ** 0.5 or 1.0
+            untrained = TableModel(encoding, {}, classes, center, spread)
+            examples = dataclasses.replace(examples, targets=(examples.targets - center) / spread)
+        network = TableNetwork(encoding.layout, len(classes) or 1, self.hidden_width, self.hidden_layers, self.dropout)
+        batch_size, method = self.batch_size + self.batch_size % 2, self._method(len(classes))
+        recipe = Recipe(network, method, batch_size, self.learning_rate, self.weight_decay, self.whole_categories)
+        bandwidth = self._label_bandwidth()
+        rule = PairingRule(
+            None if self.group is None else pd.factorize(examples.frame[names_in(examples.frame, self.group)[0]])[0],
+            examples.timeline.in_windows(self.window) if examples.timeline and self.window is not None else None,
+            examples.targets / bandwidth if bandwidth else None,
+        )
+        steps_per_epoch = int(examples.is_labeled.sum()) / batch_size
+        return _Prepared(
+            lambda alpha: Fitting(recipe, encoding, rows, examples, rule, alpha, seed), untrained, steps_per_epoch
+        )
+
+    def _examples(self, frame: pd.DataFrame, targets: np.ndarray, classes: int, sample_weight: Any) -> Examples:
+        examples = Examples(frame, targets, classes)
+        if self.time is not None:
+            timeline = Timeline.of(frame, self.time, self.label_end, self.horizon, ~examples.is_labeled)
+            examples = dataclasses.replace(examples, timeline=timeline)
+        elif given := [name for name in ("label_end", "horizon", "window") if getattr(self, name) is not None]:
+            raise UserError(f"{given[0]} needs the column of times: give time too.")
+        if sample_weight is None:
+            return examples
+        weights = _check_sample_weight(sample_weight, np.empty((len(frame), 0)), ensure_non_negative=True)
+        if not weights[examples.is_labeled].any():
+            raise UserError("Every labelled row has a sample weight of zero.")
+        return dataclasses.replace(examples, weights=weights).take(np.flatnonzero(weights))
+
+    def _checked_alphas(self) -> list[float]:
+        for name, (kind, low, high) in _LIMITS.items():
+            value = getattr(self, name)
+            if not (isinstance(value, kind) and low <= value <= high) and (name, value) != ("epochs", None):  # type: ignore[operator]
+                whole = "whole " * (kind is numbers.Integral)
+                raise UserError(f"{name} must be a {whole}number from {low} to {high}, not {value!r}.")
+        given: Any = _AUTO_ALPHAS if isinstance(self.alpha, str) and self.alpha == "auto" else self.alpha
+        alphas = [0.0, *given] if np.ndim(given) else [given]
+        if not all(isinstance(alpha, numbers.Real) and 0 <= float(alpha) < math.inf for alpha in alphas):
+            raise UserError(f'alpha must be "auto", a number from 0, or a list of such, not {self.alpha!r}.')
+        return sorted(set(map(float, alphas)))
+
+    def _frame(self, X: Any, *, fitting: bool) -> pd.DataFrame:
+        """At prediction, a DataFrame needs only the columns that the model reads."""
+        if not isinstance(X, pd.DataFrame):
+            X = np.array(X, object) if isinstance(X, list) and np.asarray(X).dtype.kind == "U" else X
+            names = getattr(X, "columns", None)  # Such as those of Polars.
+            array = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+            X = array if names is None else pd.DataFrame(array, columns=list(names))
+        if fitting or not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
+            validate_data(self, X, reset=fitting, skip_check_array=True)
+        frame = as_frame(X)
+        if fitting:
+            self._columns = list(frame.columns)
+        elif not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
+            frame = frame.set_axis(self._columns, axis=1)
+        return frame
+
+    def _predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "model_")
+        return self.model_.predict(self._frame(X, fitting=False))

@@ -1,0 +1,91 @@
+"""A fitted model of a table: its preprocessing and its network, as plain data."""
+
+import dataclasses
+import functools
+import io
+import json
+import zipfile
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from etils import epath
+from flax.traverse_util import flatten_dict, unflatten_dict
+from scipy.special import softmax
+
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.models import Perceptron
+from mixmatch_jax.storage import as_path, write_atomically
+from mixmatch_jax.tabular.encoding import Encoding
+from mixmatch_jax.tabular.layout import Layout
+from mixmatch_jax.tabular.roles import as_frame
+from mixmatch_jax.training.classifier import Classifier
+
+FORMAT = 1
+_SOFT_LIMIT = 4.0  # Standard deviations
+_VALUES_AT_ONCE = 2**17
+_MOST_ROWS = 1024
+
+
+class TableNetwork(nn.Module):
+    """The MLP, on expanded rows whose outliers are squashed."""
+
+    layout: Layout
+    outputs: int
+    width: int
+    depth: int
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, rows: jax.Array, train: bool) -> jax.Array:
+        features = rows[:, : self.layout.features]
+        squashed = features * jax.lax.rsqrt(1 + jnp.square(features / _SOFT_LIMIT))
+        return Perceptron(self.outputs, self.width, self.depth, self.dropout, name="perceptron")(squashed, train)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TableModel:
+    encoding: Encoding
+    params: dict[str, Any]
+    classes: list[Any]  # Empty for regression.
+    target_center: float = 0.0
+    target_spread: float = 1.0
+
+    def predict(self, table: Any) -> np.ndarray:
+        """Returns `[rows, classes]` probabilities, or for regression `[rows]`. Columns are found by name."""
+        return self.predict_encoded(self.encoding.transform(as_frame(table)))
+
+    def predict_encoded(self, rows: np.ndarray) -> np.ndarray:
+        layers = self.params["perceptron"]
+        width = layers["Dense_0"]["bias"].size
+        network = TableNetwork(self.encoding.layout, len(self.classes) or 1, width, len(layers) - 1)
+        at_once = int(np.clip(_VALUES_AT_ONCE // rows.shape[1], 16, _MOST_ROWS))
+        params, padded = jax.device_put(self.params), np.pad(rows, [(0, -len(rows) % at_once), (0, 0)])
+        parts = [_outputs(network, params, part) for part in padded.reshape(-1, at_once, rows.shape[1])]
+        outputs = np.concatenate([np.empty((0, network.outputs)), *parts])[: len(rows)]
+        return softmax(outputs, axis=1) if self.classes else outputs[:, 0] * self.target_spread + self.target_center
+
+    def save(self, path: epath.PathLike) -> None:
+        """Writes one `.npz` file of arrays and JSON."""
+        description = {name: value for name, value in dataclasses.asdict(self).items() if name != "params"}
+        text = json.dumps({"format": FORMAT, **description})
+        np.savez(buffer := io.BytesIO(), description=text.encode(), **flatten_dict(self.params, sep="/"))
+        write_atomically(as_path(path), buffer.getvalue())
+
+    @classmethod
+    def load(cls, path: epath.PathLike) -> "TableModel":
+        try:
+            arrays = dict(np.lib.npyio.NpzFile(io.BytesIO(as_path(path).read_bytes()), allow_pickle=False))
+            saved = json.loads(arrays.pop("description").item())
+            if saved.pop("format") <= FORMAT:
+                return cls(Encoding(**saved.pop("encoding")), unflatten_dict(arrays, sep="/"), **saved)
+        except (zipfile.BadZipFile, KeyError, ValueError, TypeError, EOFError) as error:
+            raise UserError(f"{path} is damaged, or is no model of a table ({error!r}).") from None
+        raise UserError(f"{path} was written by a newer mixmatch_jax. Upgrade to open it.")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _outputs(network: TableNetwork, params: Any, rows: jax.Array) -> jax.Array:
+    return Classifier(network).infer({"params": params}, network.layout.expand(rows))

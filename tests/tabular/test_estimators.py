@@ -1,0 +1,136 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import make_moons
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import check_estimator
+
+from mixmatch_jax import UserError
+from mixmatch_jax.tabular import (
+    MixMatchClassifier,
+    MixupClassifier,
+    MixupRegressor,
+    PurgedWalkForward,
+    TableModel,
+    fitting,
+)
+from mixmatch_jax.tabular.encoding import Encoding
+from tests.helpers import flat
+
+SMALL = dict(hidden_width=16, hidden_layers=1, batch_size=32, learning_rate=0.02)
+IN_TIME = dict(time="date", horizon=5, **SMALL)
+
+
+def table(count=300, seed=0):
+    generator = np.random.default_rng(seed)
+    frame = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=count), "x": generator.normal(size=count)})
+    frame["kind"] = generator.choice(["a", "b", None], count)
+    values = frame.x + 2 * (frame.kind == "a")
+    frame["gappy"] = pd.array(np.where(generator.random(count) < 0.3, None, generator.integers(0, 5, count)), "Int64")
+    return frame, np.where(values > 0.7, "up", "down"), values.to_numpy()
+
+
+def passes_the_checks(estimator, **expected):
+    expected["check_sample_weight_equivalence_on_dense_data"] = "Weights act through random sampling."
+    results = check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
+    return sum(result["status"] == "passed" for result in results) > 45
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [MixupClassifier, MixupRegressor, MixMatchClassifier])
+def test_scikit_learns_checks(kind):
+    reason = "-1 marks an unlabelled row, as in scikit-learn's own semi-supervised estimators, which it exempts."
+    assert passes_the_checks(kind(), **dict(check_classifiers_classes=reason) if kind is MixMatchClassifier else {})
+
+
+def test_text_and_gaps_in_a_pipeline_and_a_search():
+    frame, labels, _ = table()
+    pipeline = make_pipeline(FunctionTransformer(), MixupClassifier(epochs=10, **IN_TIME))
+    folds = PurgedWalkForward(2, time="date", horizon=5)
+    search = GridSearchCV(pipeline, {"mixupclassifier__alpha": [0, 1]}, cv=folds).fit(frame, labels)
+    new, new_labels, _ = table(seed=1)
+    assert search.score(new[["kind", "gappy", "x"]], new_labels) > 0.9
+    assert search.predict(new.assign(kind="never seen", x=1e30)).shape == (300,)
+
+
+def test_only_training_rows_shape_the_model():
+    frame, labels, _ = table()
+    train, test = next(PurgedWalkForward(2, time="date", horizon=5).split(frame))
+
+    def fitted(changed_rows):
+        changed, other_labels = frame.copy(), labels.copy()
+        changed.loc[changed_rows, ["x", "kind"]], other_labels[changed_rows] = [99.0, "z"], "down"
+        search = GridSearchCV(MixupClassifier(**IN_TIME), {}, cv=[(train, test)], refit=False, scoring=keep)
+        search.fit(changed, other_labels)
+        return models[-1].encoding, flat(models[-1].params).tobytes()
+
+    models = []
+
+    def keep(estimator, *_):
+        return models.append(estimator.model_) or 0
+
+    assert fitted([]) == fitted(np.arange(train.max() + 1, 300))
+    assert fitted([])[1] != fitted(train[:1])[1]
+
+
+def test_inner_validation_is_purged_for_labelled_and_unlabelled_rows(monkeypatch):
+    frame, labels, _ = table()
+    fit, seen = Encoding.fit, []
+    monkeypatch.setattr(Encoding, "fit", lambda rows, *rest: seen.append(rows.index) or fit(rows, *rest))
+    partly = np.where(np.arange(300) % 3, None, labels)
+    model = MixMatchClassifier(alpha=[0.75], embargo=2, **IN_TIME).fit(frame, partly)
+    assert [list(rows) for rows in seen] == [list(range(255 - 5 - 2)), list(range(300))]
+    assert list(model.validation_losses_) == [0, 0.75]
+    assert model.alpha_ == min(model.validation_losses_, key=model.validation_losses_.get)
+    assert model.score(frame, partly) > 0.85
+
+
+def test_folds_of_different_sizes_share_one_program():
+    MixupClassifier(**IN_TIME).fit(*table()[:2])
+    before = fitting._compiled.cache_info().misses
+    for count in (77, 501):
+        MixupClassifier(**IN_TIME | dict(window=30, alpha=0.3)).fit(*table(count)[:2])
+    assert fitting._compiled.cache_info().misses == before
+
+
+def test_a_regressor_learns_in_any_units_and_is_saved_without_pickle(tmp_path):
+    frame, _, values = table()
+    model = MixupRegressor(bandwidth=0.5, alpha=1, **IN_TIME).fit(frame, 1e6 + 1e3 * values)
+    assert model.score(frame, 1e6 + 1e3 * values) > 0.95
+    model.model_.save(tmp_path / "model.npz")
+    np.testing.assert_array_equal(TableModel.load(tmp_path / "model.npz").predict(frame), model.predict(frame))
+
+
+def test_a_row_of_no_weight_changes_nothing():
+    frame, labels, _ = table()
+    weights = np.arange(300) % 3
+    other = frame.assign(x=frame.x.where(weights > 0, 99))
+    fits = [MixupClassifier(**IN_TIME).fit(each, labels, sample_weight=weights) for each in (frame, other)]
+    np.testing.assert_array_equal(*(fit.predict_proba(frame) for fit in fits))
+
+
+@pytest.mark.slow
+def test_mixmatch_uses_its_unlabelled_rows():
+    inputs, labels = make_moons(1000, noise=0.1, random_state=0)
+    partly = np.where(np.arange(1000) < 20, labels, -1)
+    fitted = [MixMatchClassifier(unlabeled_weight=weight, dropout=0).fit(inputs, partly) for weight in (0, 1)]
+    without, with_them = (model.predict_proba(inputs).max(1).mean() for model in fitted)
+    assert with_them > without
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(time="date"), "label_end and horizon"),
+        (dict(window=5), "give time too"),
+        (dict(alpha=-1), "alpha must be"),
+        (dict(epochs=0.5), "epochs must be a whole number"),
+        (dict(ignore="date", numeric="kind"), "'kind' must hold numbers"),
+        (dict(ignore="date", derived={"y": "x / kind"}), "raw columns of numbers"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(UserError, match=message):
+        MixupClassifier(**options).fit(*table()[:2])
