@@ -1,7 +1,10 @@
-"""Everything to measure on a GPU, in under eight minutes: numerics against the CPU, speed, and a short run."""
+"""Everything to measure on a GPU, in parts of a few minutes: numerics, a short run, a profile, and speed."""
 
+import collections
+import dataclasses
 import json
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,15 +15,28 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
-from experiments.benchmark_step import GPU_BASELINES, benchmark, format_table
+from experiments.benchmarks.cases import GPU_VARIANTS, ours, step_case
+from experiments.benchmarks.race import OURS, Case, race
+from experiments.hardware import describe_hardware
 from mixmatch_jax import Config, Dataset, UserError, configure, set_up, train
 from mixmatch_jax.cli.main import Parser, run_program
 from mixmatch_jax.data import open_source
 from mixmatch_jax.training.devices import Devices
+from mixmatch_jax.training.profiling import PROFILED_STEPS
 from mixmatch_jax.training.trainer import Trainer
 
 # Of the first gradient, as a relative distance. bfloat16 keeps 8 bits, and rounding flips some activations' signs.
 TOLERANCES = {"float32": 5e-3, "bfloat16": 0.25}
+_ALL_COMMANDS = "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,DYNAMIC_SLICE_FUSION"
+_GRAPHS = f"--xla_gpu_enable_command_buffer={_ALL_COMMANDS} --xla_gpu_graph_min_graph_size=1"
+# Ways to run our step that might be faster than the default: settings, and XLA_FLAGS.
+VARIANTS: dict[str, tuple[dict[str, Any], str]] = {
+    "convolutions in CUDA graphs": ({}, _GRAPHS),
+    "the loop in a CUDA graph too": ({}, _GRAPHS.replace("FUSION,", "WHILE,FUSION,", 1)),
+    "streamed": ({"stream": "always"}, ""),
+    "float32": ({"precision": "float32"}, ""),
+}
+PARTS = ("numerics", "resuming", "run", "profile", "benchmark", "variants")
 
 
 def compare_numerics(dataset: Dataset) -> dict[str, Any]:
@@ -58,10 +74,36 @@ def short_run(config: Config, dataset: Dataset) -> dict[str, Any]:
     return {"labels": config.labels, "test_images": len(dataset.y_test), **vars(result)}
 
 
+def busiest_kernels(config: Config, dataset: Dataset, count: int = 30) -> dict[str, Any]:
+    """Returns the microseconds a step in the device's busiest kernels, from what `--profile` writes."""
+    with tempfile.TemporaryDirectory() as workdir:
+        train(dataclasses.replace(config, steps=2 + PROFILED_STEPS, profile=True), workdir, data=dataset, quiet=True)
+        (trace,) = Path(workdir).glob("profile/**/*.xplane.pb")
+        planes = list(jax.profiler.ProfileData.from_file(str(trace)).planes)
+    totals: collections.Counter[str] = collections.Counter()
+    for plane in [plane for plane in planes if "GPU" in plane.name] or planes:
+        for event in (event for line in plane.lines for event in line.events):
+            totals[re.sub(r"[._]\d+$", "", event.name)[:80]] += event.duration_ns
+    return {name: round(total / 1000 / PROFILED_STEPS, 1) for name, total in totals.most_common(count)}
+
+
+def compare_variants() -> dict[str, Any]:
+    """Each is raced apart, so that one which this XLA refuses does not stop the rest."""
+    results: dict[str, Any] = {}
+    for name, (settings, flags) in {"default": ({}, ""), **VARIANTS}.items():
+        contender = ours("step", {"preset": "cifar10"} | settings, (32, 32, 3), 10, "cuda", xla_flags=flags)
+        try:
+            results[name] = race(Case(name, {OURS: contender}, rounds=5))[OURS]["rounds"]
+        except Exception as error:
+            results[name] = repr(error)
+    return results
+
+
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("python -m experiments.gpu_check", __doc__)
     parser.add_argument("--data", default="cifar10", help="CIFAR-10, as a TFDS name or an .npz file.")
     parser.add_argument("--steps", type=int, default=8192, help="The length of the short run.")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="The other parts' results are kept.")
     parser.add_argument("--out", type=Path, default=Path("experiments/results/gpu.json"))
     given = parser.parse_args(arguments)
 
@@ -71,18 +113,26 @@ def main(arguments: Sequence[str]) -> None:
     if jax.default_backend() != "gpu":
         raise UserError('JAX sees no GPU. In the mixmatch_jax folder, run: pip install ".[cuda,benchmark]"')
     dataset = open_source(given.data)
-    results: dict[str, Any] = {"gpu": jax.devices()[0].device_kind}
-
-    def record(name: str, result: dict[str, Any]) -> None:
-        results[name] = result
+    results = json.loads(given.out.read_text()) if given.out.exists() else {}
+    if results.get("gpu") != (gpu := jax.devices()[0].device_kind):
+        results = {"gpu": gpu}
+    paper = step_case("the paper's step", {"preset": "cifar10"}, device="cuda", variants=GPU_VARIANTS)
+    parts = {
+        "numerics": lambda: compare_numerics(dataset),
+        "resuming": lambda: resumes_exactly(config, dataset),
+        "run": lambda: short_run(config, dataset),
+        "profile": lambda: busiest_kernels(config, dataset),
+        "benchmark": lambda: {
+            "hardware": describe_hardware(("jax", "torch")),
+            "contenders": race(paper._replace(rounds=5)),
+        },
+        "variants": compare_variants,
+    }
+    for name in given.only:
+        results[name] = parts[name]()
         given.out.write_text(json.dumps(results, indent=2) + "\n")
-        print(name, format_table(result) if name == "benchmark" else result, sep="\n", flush=True)
-
-    record("numerics", compare_numerics(dataset))
-    record("resuming", resumes_exactly(config, dataset))
-    record("run", short_run(config, dataset))
-    record("benchmark", benchmark(config, "cuda", rounds=5, baselines=GPU_BASELINES))
-    if not all(row["agrees"] for row in results["numerics"].values()):
+        print(name, json.dumps(results[name], indent=2), flush=True)
+    if not all(row["agrees"] for row in results.get("numerics", {}).values()):
         raise UserError(f"The GPU's gradient differs from the CPU's by more than rounding. See {given.out}.")
 
 

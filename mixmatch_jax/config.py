@@ -85,6 +85,7 @@ class Config:
     log_every: int = setting(128, "Steps between lines of metrics.", identity=False, at_least=1)
     eval_every: int = setting(1024, "Steps between evaluations.", identity=False, at_least=1)
     median_of: int = setting(20, "How many last evaluations the median error spans.", identity=False, at_least=1)
+    profile: bool = setting(False, "Trace a few compiled steps into the workdir's profile folder.", identity=False)
     checkpoint_seconds: float = setting(120.0, "Seconds between checkpoints.", identity=False, at_least=0)
 
     # The settings that `train` will suit to the data, each with the value that stands in for it until then.

@@ -63,7 +63,8 @@ PRESETS = {
         dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000), vat=dict(radius=0.87)),
         **dict(data="digits", labels=40, shift=1, flip=False, stages=2, steps=1500, eval_every=50, median_of=5),
     ),
-    # For a user's own data. The unlabelled weights are for ten classes.
+    # For a user's own data. The unlabelled weights are for ten classes. With no alignment, two
+    # similar classes can collapse into one. With much, unlabelled data in other shares than the labels is misread.
     "pretrained": Preset(
         dict(
             data="digits",
@@ -78,11 +79,11 @@ PRESETS = {
         | dict(
             network="perceptron", filters=256, blocks=1, dropout=0.2, learning_rate=0.001, log_every=50, median_of=1
         ),
-        dict(mixmatch=dict(unlabeled_weight=25, alpha=4, ramp_examples=32_000)),
+        dict(mixmatch=dict(unlabeled_weight=15, alignment=0.2, ramp_examples=32_000)),
         suits_data=True,
     ),
     "scratch": _SMALL.but(
-        dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000)),
+        dict(mixmatch=dict(unlabeled_weight=25, alignment=0.2, ramp_examples=16_000)),
         data="digits",
         steps=1500,
         balance=0.5,

@@ -46,6 +46,7 @@ def bare_numbers(column: pd.Series) -> tuple[pd.Series, float] | None:
     if unit and cells.str.endswith(unit[1]).all():
         cells, factor = cells.str.removesuffix(unit[1]).str.strip(), 0.01 if unit[1] == "%" else 1.0
     readable = cells.str.fullmatch(_written_with(".")) | cells.str.fullmatch(_written_with(","))
+    readable &= cells.str.contains("[0-9]")
     if readable.mean() <= 0.5:
         return None
     if not readable.all():

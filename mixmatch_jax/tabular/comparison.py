@@ -107,7 +107,7 @@ class Contest:
         kind = MixupClassifier if train.classes else MixupRegressor
         mixup = kind(**self.settings).fit(labeled.frame, labeled.targets)
         # If mixup chose not to mix, it has just fitted the plain MLP, bit for bit.
-        plain = kind(**self.settings | {"alpha": 0}).fit(labeled.frame, labeled.targets) if mixup.alpha_ else mixup
+        plain = kind(**self.settings).set_params(alpha=0).fit(labeled.frame, labeled.targets) if mixup.alpha_ else mixup
         estimators = {MLP: plain, MIXUP: mixup}
         if MIXMATCH in self.contenders:
             estimators[MIXMATCH] = MixMatchClassifier(**self.settings).fit(train.frame, train.targets)

@@ -37,14 +37,14 @@ class Journal(contextlib.ExitStack):
     def __init__(self, workdir: epath.Path, manifest: Manifest, backbone: Backbone | None) -> None:
         super().__init__()
         self._backbone = backbone
-        self._workdir, self._manifest, self._config = workdir, manifest, manifest.config
+        self.workdir, self._manifest, self._config = workdir, manifest, manifest.config
         self._saving: Future[None] | None = None
         self._checkpoints: Checkpoints | None = None
         self.restored: tuple[TrainState, Tally] | None = None
 
     def open(self, split: Split, shapes: TrainState, images: Dataset) -> None:
         """Claims the folder, reads its latest checkpoint into `restored`, and cuts the logs back to it."""
-        workdir = self._workdir
+        workdir = self.workdir
         with self._full_disk_named():
             self._check_lock = self.enter_context(claim(workdir, self._manifest))
             if not (workdir / "config.json").exists():  # It comes first, as it marks the folder as a run's.
@@ -102,12 +102,12 @@ class Journal(contextlib.ExitStack):
             return None
         result = Result.summarize(self._logs.lines, tally, self._config.median_of)
         with self._full_disk_named():
-            result.write(self._workdir)
+            result.write(self.workdir)
         return result
 
     def record(self, mistakes: Mistakes) -> None:
         with self._full_disk_named():
-            mistakes.write(self._workdir)
+            mistakes.write(self.workdir)
 
     def diverged(self, step: int) -> UserError:
         if self._saving:
@@ -130,7 +130,7 @@ class Journal(contextlib.ExitStack):
             self._logs.sync()  # A checkpoint must never be ahead of the logs.
             self._checkpoints.save(state, dataclasses.asdict(tally))
             if sample:
-                sample.write(self._workdir, self._manifest.feature_scaling or self._manifest.scaling)
+                sample.write(self.workdir, self._manifest.feature_scaling or self._manifest.scaling)
 
     def _what_is_kept(self) -> str:
         step = self._checkpoints and self._checkpoints.latest_step
@@ -145,5 +145,5 @@ class Journal(contextlib.ExitStack):
                 raise
             kept = f" {self._what_is_kept()}" if self._checkpoints else ""
             raise UserError(
-                f"Cannot write to {self._workdir}: {cause[0]}.{kept} Free some space, and run the same command again."
+                f"Cannot write to {self.workdir}: {cause[0]}.{kept} Free some space, and run the same command again."
             ) from None

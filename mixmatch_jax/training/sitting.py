@@ -1,5 +1,6 @@
 """One start of a run, as every host goes through it: from the latest checkpoint to the last step, or to a signal."""
 
+import contextlib
 import dataclasses
 import sys
 import time
@@ -14,6 +15,7 @@ from mixmatch_jax.training.interrupts import Interrupted
 from mixmatch_jax.training.journal import Journal
 from mixmatch_jax.training.logs import Line
 from mixmatch_jax.training.mistakes import Mistakes
+from mixmatch_jax.training.profiling import PROFILED_STEPS, profiled
 from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.tally import Tally
 from mixmatch_jax.training.trainer import Trainer
@@ -21,6 +23,7 @@ from mixmatch_jax.training.trainer import Trainer
 # On the CPU each call maps its working memory afresh, which takes up to a second. Longer calls would
 # hide more of that, but keep the progress bar and Ctrl-C waiting.
 SECONDS_PER_CALL = 8.0
+_PROFILED_CALL = 2  # After one that compiles, and one that finds the pace.
 
 
 class Sitting:
@@ -38,7 +41,7 @@ class Sitting:
         self.step = int(self._state.step)
         self._run_started = started - self._tally.seconds
         self._seconds_per_step: float | None = None
-        self._compiled = False
+        self._calls = 0
 
     def run(self, signals: list[int], quiet: bool) -> Result:
         """Trains until the last step or until any host has a signal, and saves either way."""
@@ -61,9 +64,15 @@ class Sitting:
         until_due = (every - self.step % every for every in (config.log_every, config.eval_every))
         count = min(affordable, config.steps - self.step, *until_due)
 
-        began = time.monotonic()
-        self._state, metrics = self._trainer.advance(self._state, count)
-        self._count_time(count, time.monotonic() - began, bar)
+        with contextlib.ExitStack() as stack:
+            if self._calls == _PROFILED_CALL and config.profile:
+                count = min(count, PROFILED_STEPS)
+                if hosts.is_primary():
+                    stack.enter_context(profiled(self._journal.workdir / "profile"))
+            began = time.monotonic()
+            self._state, metrics = self._trainer.advance(self._state, count)
+            self._count_time(count, time.monotonic() - began, bar)
+        self._calls += 1
         finite = np.isfinite(metrics["loss"])
         self._tally.add(metrics)
         self.step += count
@@ -81,13 +90,12 @@ class Sitting:
         return int(hosts.from_primary(record))
 
     def _count_time(self, steps: int, seconds: float, bar: tqdm) -> None:
-        if self._compiled:
+        if self._calls:
             self._seconds_per_step = seconds / steps
             self._tally.steady_seconds += seconds
             self._tally.steady_steps += steps
             bar.update(steps)
         else:  # Compilation stays out of the rate and the time left.
-            self._compiled = True
             bar.n = bar.last_print_n = bar.initial = self.step + steps
             bar.start_t = bar.last_print_t = time.time()
             bar.set_postfix_str("")

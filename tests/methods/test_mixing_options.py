@@ -58,3 +58,19 @@ def test_the_papers_vat_runs_in_float32_on_accelerators():
     assert Classifier.build(configure("cifar10", method="vat"), 10, "gpu").model.dtype == jnp.float32
     with pytest.raises(UserError, match="vat needs --precision float32"):
         configure("cifar10", method="vat", precision="bfloat16")
+
+
+def test_alignment_scales_guesses_by_the_labels_shares_over_the_predictions():
+    def network(passes):
+        return Output(jnp.broadcast_to(jnp.log(jnp.array([0.8, 0.2])), (*passes.shape[:2], 2)), ())
+
+    method, batch = (
+        MixMatch(temperature=1, alignment=0.5),
+        Batch(jnp.zeros((4, 1)), jnp.eye(2)[jnp.arange(4) % 2], jnp.zeros((2, 4, 1))),
+    )
+    settled = jnp.array([[0.5, 0.5], [0.8, 0.2]])
+    outcome = method.loss(
+        Networks(*[network] * 3), batch, method.draw(jax.random.key(0), 4), Progress(0.0, 0.0, settled)
+    )
+    np.testing.assert_allclose(outcome.guess[0], [2 / 3, 1 / 3], rtol=1e-5)
+    np.testing.assert_allclose(outcome.state, settled, rtol=1e-5)

@@ -58,6 +58,7 @@ def test_a_doubt_names_its_column_and_the_flag_that_settles_it(tmp_path, row, me
         ("day,sizes,kind\n1,1,a\n", "Did you mean sizes"),
         ("day,size,kind\n1,1,a\n2,2\n", "'2,2' has 2 cells"),
         ("day,size,kind\n1,1,a\n2,2,a\n3,about 3,a\n", "'about 3' in row 3.*--categorical size"),
+        ("day,size,kind\n,€,\n1,1,a\n2,2,a\n", "'€' in row 1"),
         ("day,size,kind\n2024-13-01,1,a\n", "Cannot read '2024-13-01'"),
         ("day;size;kind\n1;1.5;a\n2;2,5;a\n", "--decimal"),
     ],

@@ -1,5 +1,6 @@
 import dataclasses
 import gc
+import gzip
 import json
 import os
 import shutil
@@ -90,6 +91,15 @@ def test_lines_after_the_last_checkpoint_are_not_doubled(tmp_path, finished, mon
     run(tmp_path)
     assert metric_lines(tmp_path) == metric_lines(finished)
     assert [event.step for event in read_events(tmp_path)] == [0, 5, 10, 15, 20]
+
+
+def test_a_profile_is_written_and_changes_nothing(tmp_path, finished):
+    run(tmp_path, profile=True)
+    (trace,) = tmp_path.glob("profile/**/perfetto_trace.json.gz")
+    assert any(
+        "dot" in event.get("name", "") for event in json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
+    )
+    assert metric_lines(tmp_path) == metric_lines(finished)
 
 
 def test_a_finished_run_is_not_repeated(tmp_path, finished):

@@ -1,0 +1,1 @@
+"""What `python -m experiments.benchmark` times: this package, and its peers."""
