@@ -35,7 +35,7 @@ class MixMatch(Method):
 
     def initial_state(self, num_classes: int) -> jax.Array | tuple[()]:
         """With alignment, the running class shares of the labels and of the predictions."""
-        return jnp.full((2, num_classes), 1 / num_classes) if self.alignment else ()
+        return jnp.full((2, num_classes), 1 / num_classes, jnp.float32) if self.alignment else ()
 
     def draw(self, key: jax.Array, rows: int) -> core.Pairing:
         def among(key: jax.Array, count: int, mixed: bool = True) -> core.Pairing:

@@ -16,7 +16,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.methods import Method
 from mixmatch_jax.tabular.encoding import Encoding
-from mixmatch_jax.tabular.examples import Examples
+from mixmatch_jax.tabular.examples import FEWEST_TO_VALIDATE, Examples
 from mixmatch_jax.tabular.fitting import Fitting, Recipe
 from mixmatch_jax.tabular.model import TableModel, TableNetwork
 from mixmatch_jax.tabular.pairs import PairingRule
@@ -27,10 +27,13 @@ from mixmatch_jax.tabular.timeline import Span, Timeline
 Column = str | int
 
 _AUTO_ALPHAS = (0.0, 0.2, 1.0)
-_STEPS_WITHOUT_VALIDATION = 200
+_WITHOUT_VALIDATION = (5, 200)  # Epochs or steps, whichever is more.
+_LONGEST = (100, 10_000)  # Likewise.
 _FEWEST_STEPS_BETWEEN_CHECKS = 8
 _PATIENCE_STEPS = 200
-_LONGEST = (100, 10_000)  # Epochs or steps, whichever is more.
+_PATIENCE_EPOCHS = (2, 100)  # The least and the most.
+_LEAST_GAIN = 1e-4  # In log-loss, or in squared error over the targets' variance.
+_WIDE = 256
 _LIMITS = {
     "epochs": (numbers.Integral, 1, math.inf),
     "hidden_width": (numbers.Integral, 1, 2**14),
@@ -61,7 +64,7 @@ class TableEstimator(BaseEstimator):
         hidden_layers: How many there are.
         dropout: The share of the inputs that are dropped.
         batch_size: Labelled rows a step. An odd size is rounded up.
-        learning_rate: Adam's.
+        learning_rate: Adam's. Beyond 256 inputs it falls with the square root of their number.
         weight_decay: Kernels shrink by this times the rate.
         numeric: Columns that count as numbers, whatever their name and values suggest.
         categorical: Likewise for categories. Text, bool and category columns are such already.
@@ -81,7 +84,8 @@ class TableEstimator(BaseEstimator):
         model_: The `TableModel`, which `save` writes without pickle.
         alpha_: The alpha that was used.
         epochs_: The epochs that were taken.
-        validation_losses_: Each candidate alpha's best loss on inner validation.
+        validation_losses_: Each candidate alpha's best loss on inner validation. For regression, as a share of
+            the targets' variance.
         roles_: What each column was taken for.
     """
 
@@ -134,33 +138,54 @@ class TableEstimator(BaseEstimator):
 
         trials: dict[float, tuple[float, float]] = {}
         choosing = self.epochs is None or len(alphas) > 1
-        if choosing and (split := examples.validation_split(self.validation_fraction, self.embargo, seed)):
-            prepared, held = self._prepare(examples.take(split[0]), roles, classes, seed), examples.take(split[1])
-            trials = {alpha: self._validate(prepared, alpha, held) for alpha in alphas}
+        if choosing and (splits := examples.validation_splits(self.validation_fraction, self.embargo, seed)):
+            inner = [
+                (self._prepare(examples.take(train), roles, classes, seed), examples.take(held))
+                for train, held in splits
+            ]
+            trials = {alpha: self._validate(inner, alpha) for alpha in alphas}
+        elif choosing and examples.is_labeled.sum() >= FEWEST_TO_VALIDATE:
+            warnings.warn(
+                f"Purging left a fit no inner validation, so it took alpha {alphas[0]:g} untried.", stacklevel=3
+            )
         prepared = self._prepare(examples, roles, classes, seed)
         alpha = min(trials, key=trials.__getitem__, default=alphas[0])
-        epochs = self.epochs or (trials[alpha][1] if trials else _STEPS_WITHOUT_VALIDATION / prepared.steps_per_epoch)
+        unvalidated = max(_WITHOUT_VALIDATION[0], _WITHOUT_VALIDATION[1] / prepared.steps_per_epoch)
+        epochs = self.epochs or (trials[alpha][1] if trials else unvalidated)
         fitting = prepared.start(alpha)
         fitting.advance(math.ceil(epochs * prepared.steps_per_epoch))
         self.model_ = dataclasses.replace(prepared.untrained, params=fitting.params)
         self.alpha_, self.epochs_, self.roles_ = alpha, epochs, roles
         self.validation_losses_ = {alpha: loss for alpha, (loss, _) in trials.items()}
 
-    def _validate(self, prepared: _Prepared, alpha: float, held: Examples) -> tuple[float, float]:
-        """Returns the best loss on the held-out rows, and the epochs after which it came."""
-        fitting, rows = prepared.start(alpha), prepared.untrained.encoding.transform(held.frame)
+    def _validate(self, splits: list[tuple[_Prepared, Examples]], alpha: float) -> tuple[float, float]:
+        """Returns the best mean loss on the held-out rows, and the epochs after which it came."""
+        runs = [
+            (each.start(alpha), each.untrained, each.untrained.encoding.transform(held.frame), held)
+            for each, held in splits
+        ]
+        first, steps_per_epoch = runs[0][0], splits[0][0].steps_per_epoch
 
         def loss_after(steps: float) -> tuple[float, int]:
-            fitting.advance(math.ceil(steps))
-            predictions = dataclasses.replace(prepared.untrained, params=fitting.params).predict_encoded(rows)
-            return float(np.average(row_losses(held.targets, predictions), weights=held.weights)), fitting.steps
+            losses = []
+            for fitting, untrained, rows, held in runs:
+                fitting.advance(math.ceil(steps))
+                predictions = dataclasses.replace(untrained, params=fitting.params).predict_encoded(rows)
+                losses.append(
+                    np.average(row_losses(held.targets, predictions), weights=held.weights) / untrained.target_spread**2
+                )
+            return float(np.mean(losses)), first.steps
 
         if self.epochs:
-            return loss_after(self.epochs * prepared.steps_per_epoch)[0], self.epochs
-        best, longest = loss_after(1), max(_LONGEST[0] * prepared.steps_per_epoch, _LONGEST[1])
-        while fitting.steps < min(longest, 1.5 * best[1] + max(_PATIENCE_STEPS, 2 * prepared.steps_per_epoch)):
-            best = min(best, loss_after(max(_FEWEST_STEPS_BETWEEN_CHECKS, fitting.steps / 6)))
-        return best[0], best[1] / prepared.steps_per_epoch
+            return loss_after(self.epochs * steps_per_epoch)[0], self.epochs
+        best, longest = loss_after(1), max(_LONGEST[0] * steps_per_epoch, _LONGEST[1])
+        patience = max(
+            min(_PATIENCE_STEPS, _PATIENCE_EPOCHS[1] * steps_per_epoch), _PATIENCE_EPOCHS[0] * steps_per_epoch
+        )
+        while first.steps < min(longest, 1.5 * best[1] + patience):
+            trial = loss_after(max(_FEWEST_STEPS_BETWEEN_CHECKS, first.steps / 6))
+            best = trial if trial[0] < best[0] - _LEAST_GAIN else best
+        return best[0], best[1] / steps_per_epoch
 
     def _prepare(self, examples: Examples, roles: Roles, classes: list[Any], seed: int) -> _Prepared:
         encoding = Encoding.fit(examples.frame, roles, examples.weights)
@@ -172,7 +197,9 @@ class TableEstimator(BaseEstimator):
             examples = dataclasses.replace(examples, targets=(examples.targets - center) / spread)
         network = TableNetwork(encoding.layout, len(classes) or 1, self.hidden_width, self.hidden_layers, self.dropout)
         batch_size, method = self.batch_size + self.batch_size % 2, self._method(len(classes))
-        recipe = Recipe(network, method, batch_size, self.learning_rate, self.weight_decay, self.whole_categories)
+        # Adam moves every weight by about the rate, so a wide table's units would move far in one step.
+        rate = self.learning_rate * min(_WIDE / encoding.layout.features, 1) ** 0.5
+        recipe = Recipe(network, method, batch_size, rate, self.weight_decay, self.whole_categories)
         bandwidth = self._label_bandwidth()
         rule = PairingRule(
             None if self.group is None else pd.factorize(examples.frame[names_in(examples.frame, self.group)[0]])[0],

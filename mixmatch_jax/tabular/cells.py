@@ -1,24 +1,25 @@
-"""Columns of text, as spreadsheets of any country write them, read as numbers and dates."""
+"""Columns of text, as spreadsheets of any country write them, read as numbers."""
 
+import itertools
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.text import MISSING
 
 DecimalMark = Literal[".", ","]
-DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _NO_NUMBER = (*MISSING, "-", "--", ".", "none", "inf", "-inf", "+inf", "infinity", "-infinity")
 _SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
-_CURRENCY = "[$€£¥₹]"
+_CURRENCIES = "$€£¥₹"
 _DIGITS = r"[+-]?[.,]?[0-9][0-9.,' ]*(?:[eE][+-]?[0-9]+)?"
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_NUMERIC_DATE = r"^(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})(?:[ T,]+(.*))?$"
 
 
 def _written_with(mark: str) -> str:
@@ -27,11 +28,43 @@ def _written_with(mark: str) -> str:
     return rf"[+-]?{whole}(?:[{mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?"
 
 
-def bare_numbers(column: pd.Series) -> tuple[pd.Series, float] | None:
+def as_text(name: str, column: pa.ChunkedArray) -> pd.Series:
+    cells = pd.Series(pd.array(column, pd.StringDtype("pyarrow")), name=name).str.strip()
+    return cells.mask(cells.str.lower().isin(MISSING))
+
+
+def number_columns(columns: dict[str, pa.ChunkedArray], separator: str, mark: DecimalMark | None) -> dict[str, Any]:
+    """Reads those of the columns that hold numbers. Digits with a leading zero, as in a postcode, are text."""
+    columns = {
+        name: column
+        for name, column in columns.items()
+        if not pc.any(pc.match_substring_regex(column, "^0[0-9]+$")).as_py()
+    }
+    plain = {name: values for name, column in columns.items() if (values := plain_numbers(column)) is not None}
+    bare = {name: _bare_numbers(as_text(name, column)) for name, column in columns.items() if name not in plain}
+    dotted = [name for name in plain if pc.any(pc.match_substring(columns[name], ".")).as_py()]
+    dressed = (found[0] for found in bare.values() if found)
+    mark = mark or _decimal_mark(dressed, (as_text(name, columns[name]).dropna() for name in dotted), separator)
+    if mark == ",":
+        bare |= {name: _bare_numbers(as_text(name, columns[name])) for name in dotted}
+    return plain | {
+        name: (_as_numbers(found[0], mark) * found[1]).reindex(range(len(columns[name])))
+        for name, found in bare.items()
+        if found
+    }
+
+
+def plain_numbers(column: pa.ChunkedArray) -> np.ndarray | None:
+    try:
+        values = pc.if_else(pc.equal(column, ""), None, column).cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return np.where(np.isinf(values), np.nan, values)
+
+
+def _bare_numbers(column: pd.Series) -> tuple[pd.Series, float] | None:
     """Returns the cells without signs of currency or units, and a factor. If the column is not numbers, None."""
     cells, factor = column.dropna(), 1.0
-    if cells.str.fullmatch(_PLAIN).all():
-        return cells, factor
     cells = cells[~(cells.str.lower().isin(_NO_NUMBER) | cells.str.fullmatch(_SPREADSHEET_ERROR))]
     if not cells.iloc[:1000].str.contains(r"\d").any() and len(cells):
         return None
@@ -40,14 +73,15 @@ def bare_numbers(column: pd.Series) -> tuple[pd.Series, float] | None:
         .str.replace("\N{MINUS SIGN}", "-")
         .str.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     )
-    cells = cells.str.replace(rf" ?{_CURRENCY} ?", "", regex=True)
+    currencies = [sign for sign in _CURRENCIES if cells.str.contains(sign, regex=False).any()]
+    cells = cells.str.replace(rf" ?[{currencies[0]}] ?", "", regex=True) if currencies else cells
     cells = cells.str.replace(r"^\((.*)\)$|^([0-9.,' ]+)-$", r"-\1\2", regex=True)
     unit = re.fullmatch(rf"{_DIGITS}(\D+)", cells.iloc[0]) if len(cells) else None
     if unit and cells.str.endswith(unit[1]).all():
         cells, factor = cells.str.removesuffix(unit[1]).str.strip(), 0.01 if unit[1] == "%" else 1.0
     readable = cells.str.fullmatch(_written_with(".")) | cells.str.fullmatch(_written_with(","))
     readable &= cells.str.contains("[0-9]")
-    if readable.mean() <= 0.5:
+    if len(cells) and (readable | cells.str.contains(f"[{_CURRENCIES}] ?[0-9]")).mean() <= 0.5:
         return None
     if not readable.all():
         row = readable.idxmin()
@@ -58,11 +92,12 @@ def bare_numbers(column: pd.Series) -> tuple[pd.Series, float] | None:
     return cells, factor
 
 
-def decimal_mark(columns: Iterable[pd.Series], separator: str) -> DecimalMark:
+def _decimal_mark(dressed: Iterable[pd.Series], plain: Iterable[pd.Series], separator: str) -> DecimalMark:
     """Returns the one mark that fits every number in the file."""
     unfit: dict[str, tuple[str, str]] = {}
     doubtful = None
-    for cells in columns:
+    # Plain columns can only speak against the comma, and one that does is enough.
+    for cells in itertools.chain(dressed, itertools.takewhile(lambda _: "," not in unfit, plain)):
         marked = cells[cells.str.contains("[.,]")]
         for mark in {".", ","} - unfit.keys():
             if not (fits := marked.str.fullmatch(_written_with(mark))).all():
@@ -79,61 +114,10 @@ def decimal_mark(columns: Iterable[pd.Series], separator: str) -> DecimalMark:
     return "," if "." in unfit else "."
 
 
-def as_numbers(cells: pd.Series, mark: DecimalMark) -> pd.Series:
+def _as_numbers(cells: pd.Series, mark: DecimalMark) -> pd.Series:
     if mark == "," or not cells.str.fullmatch(_PLAIN).all():
         if not (fits := cells.str.fullmatch(_written_with(mark))).all():
             row = fits.idxmin()
             raise UserError(f"The column {cells.name!r} has {cells[row]!r} in row {row + 1}, against --decimal {mark}")
         cells = cells.str.replace(f"[^0-9eE+{mark}-]", "", regex=True).str.replace(",", ".")
     return cells.astype("float64[pyarrow]").astype(np.float64)
-
-
-def as_times(columns: pd.DataFrame, order: DateOrder | None) -> pd.DataFrame:
-    """Reads columns that share one spelling of dates. Plain numbers stay numbers, unless they spell YYYYMMDD."""
-    texts = pd.Series(pd.unique(pd.concat([column.dropna() for _, column in columns.items()])), dtype=object)
-    name = columns.columns[0]
-    if texts.str.fullmatch(_PLAIN).all():
-        dates = pd.to_datetime(texts.where(texts.str.len() == 8), format="%Y%m%d", errors="coerce")
-        values = dates if dates.notna().all() else texts.astype(float)
-    else:
-        values = _dates(texts, name, order)
-    lookup = pd.Series(values.to_numpy(), texts)
-    return pd.DataFrame({name: lookup.reindex(column.astype(object)).to_numpy() for name, column in columns.items()})
-
-
-def _dates(texts: pd.Series, name: str, order: DateOrder | None) -> pd.Series:
-    parts = texts.str.extract(_NUMERIC_DATE).fillna("").astype(object)
-    numeric = parts[0] != ""
-    year_first = parts[0].str.len() == 4
-
-    def read(order: str) -> pd.Series:
-        year, month, day = (parts[order.index(unit)].where(~year_first, parts["ymd".index(unit)]) for unit in "ymd")
-        year = year.map(lambda text: text if len(text) > 2 else f"{20 if text < '69' else 19}{text}")
-        # A month that cannot be must fail, and not be swapped with the day.
-        valid = pd.to_datetime(year + "-" + month + "-" + day, format="%Y-%m-%d", errors="coerce").notna()
-        spelled = (year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + " " + parts[3]).where(valid)
-        spelled = spelled.where(numeric, texts.where(texts.str.contains(r"\d{4}|\d\d?\W[A-Za-z]{3,}\W\d\d")))
-        # Times with offsets go to UTC, as a year of them has two. Midnight marks a date, and stays on it.
-        spelled = spelled.str.replace(r" 00:00:00 ?(Z|[+-]\d\d:?\d\d)$", "", regex=True)
-        return pd.to_datetime(spelled, format="mixed", errors="coerce", utc=True).dt.tz_localize(None)
-
-    two_digit_years = (parts[2].str.len() <= 2)[numeric & ~year_first].any()
-    orders = (
-        [order]
-        if order
-        else ["ymd"]
-        if (year_first | ~numeric).all()
-        else ["dmy", "mdy", *["ymd"] * int(two_digit_years)]
-    )
-    readings = [read(each) for each in orders]
-    whole = [reading for reading in readings if reading.notna().all()]
-    if not whole:
-        cell = texts[min(readings, key=lambda reading: reading.isna().sum()).isna()].iloc[0]
-        raise UserError(f"Cannot read {cell!r} in the column {name!r} as a date. Write dates like 2024-01-31.")
-    for other in whole[1:]:
-        if not other.equals(whole[0]):
-            cell = texts[other != whole[0]].iloc[0]
-            raise UserError(
-                f"In the column {name!r}, {cell!r} can be read in two ways. Give --date_order dmy, mdy or ymd."
-            )
-    return whole[0]

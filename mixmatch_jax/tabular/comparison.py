@@ -122,8 +122,8 @@ class Contest:
         kind = HistGradientBoostingClassifier if train.classes else HistGradientBoostingRegressor
         is_category = np.arange(used.stop) >= layout.numbers
         model = kind(categorical_features=is_category, early_stopping=False, random_state=0)
-        if split := train.validation_split(MixupClassifier.validation_fraction, self.settings.get("embargo", 0), 0):
-            inner, held = split
+        if splits := train.validation_splits(MixupClassifier.validation_fraction, self.settings.get("embargo", 0), 0):
+            inner, held = splits[0]
             held = held[np.isin(targets[held], targets[inner])] if train.classes else held
             if len(held) and len(np.unique(targets[inner])) > 1:
                 model.set_params(early_stopping=True, max_iter=_MOST_TREES)

@@ -34,6 +34,7 @@ class Encoding:
         fillers = dict(zip(sources, _fit_scaler(_numbers(frame, sources), weights)[0], strict=True))
         encoding = cls(roles.numbers, roles.derived, [], [], [], {}, fillers)
         values = encoding._raw_values(frame)[0]
+        encoding._check_precision(frame, values)
         gaps = np.isnan(values[:, len(roles.derived) :]).any(0)
         centers, spreads = _fit_scaler(values, weights)
         return dataclasses.replace(
@@ -72,11 +73,22 @@ class Encoding:
         rows[:, layout.numbers + len(self.categories) :] = sources
         return rows
 
-    def _raw_values(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def _check_precision(self, frame: pd.DataFrame, exact: np.ndarray) -> None:
+        """The step computes formulas in float32, which cannot tell two timestamps a minute apart."""
+        rounded = self._raw_values(frame, np.float32)[0] if self.derived else exact
+        for name, ours, theirs in zip(self.derived, exact.T, rounded.T, strict=False):
+            known = np.isfinite(ours + theirs)
+            if (
+                known.any()
+                and np.abs(ours - theirs)[known].mean() > 0.01 * ours[known].std() + 1e-5 * np.abs(ours[known]).mean()
+            ):
+                raise UserError(f"The formula of {name} is lost in float32 rounding. Give it as a column of its own.")
+
+    def _raw_values(self, frame: pd.DataFrame, precision: type = np.float64) -> tuple[np.ndarray, np.ndarray]:
         """Returns the derived columns beside the numbers, and the formulas' sources."""
         sources = _numbers(frame, list(self.fillers))
         sources = np.where(np.isnan(sources), list(self.fillers.values()), sources)
-        by_name = dict(zip(self.fillers, sources.T, strict=True))
+        by_name = dict(zip(self.fillers, sources.astype(precision).T, strict=True))
         with np.errstate(all="ignore"):
             derived = [Formula(text).evaluate(by_name, np) for text in self.derived.values()]
         finite = [np.where(np.isfinite(column), column, np.nan) for column in derived]

@@ -62,6 +62,7 @@ class MixMatchClassifier(MixupClassifier):
         unlabeled_weight: The weight of the unlabelled loss, for each class.
         temperature: How much guesses are sharpened.
         views: How many times each unlabelled row is guessed, under different dropout.
+        alignment: How strongly the guesses' class shares are steered to the labels'.
     """
 
     alpha: float | Sequence[float] | Literal["auto"] = 0.75
@@ -69,6 +70,7 @@ class MixMatchClassifier(MixupClassifier):
     unlabeled_weight: float = 1.0
     temperature: float = 0.5
     views: int = 2
+    alignment: float = 0.2
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns the accuracy on the rows that have a label."""
@@ -82,7 +84,9 @@ class MixMatchClassifier(MixupClassifier):
 
     def _method(self, classes: int) -> Method:
         weight, ramp = self.unlabeled_weight * classes, _RAMP_STEPS * self.batch_size
-        return MixMatch(self.views, self.temperature, unlabeled_weight=weight, ramp_examples=ramp)
+        return MixMatch(
+            self.views, self.temperature, unlabeled_weight=weight, ramp_examples=ramp, alignment=self.alignment
+        )
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)

@@ -1,6 +1,7 @@
 """Rows to learn from, and the ways to hold some of them out."""
 
 import dataclasses
+import math
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,10 @@ import pandas as pd
 from mixmatch_jax.data import UNLABELED
 from mixmatch_jax.tabular.timeline import Span, Timeline
 
-_FEWEST_TO_VALIDATE = 30
+FEWEST_TO_VALIDATE = 30
+_ENOUGH_VALIDATION_ROWS = 100
 _MOST_VALIDATION_ROWS = 20_000
+_MOST_SPLITS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,22 +37,23 @@ class Examples:
         rows = generator.permutation(np.flatnonzero(self.is_labeled))
         return rows[np.argsort(self.targets[rows], kind="stable")] if self.classes else rows
 
-    def validation_split(self, share: float, embargo: Span, seed: int) -> tuple[np.ndarray, np.ndarray] | None:
-        """Returns training and validation rows, or None if there are too few.
+    def validation_splits(self, share: float, embargo: Span, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Returns training and validation rows: several pairs if one would be a noisy judge, none if rows are too few.
 
         In time, validation is the last dates, and training, unlabelled rows included, is what is settled before them.
         """
         labeled = self.is_labeled
-        if labeled.sum() < _FEWEST_TO_VALIDATE:
-            return None
+        if labeled.sum() < FEWEST_TO_VALIDATE:
+            return []
         if self.timeline:
             row_dates = self.timeline.row_dates
             start = float(np.quantile(row_dates[labeled], 1 - share, method="higher"))
             train, held = self.timeline.settled_before(start, embargo), np.flatnonzero(labeled & (row_dates >= start))
-            return (train, held) if labeled[train].sum() >= _FEWEST_TO_VALIDATE / 2 else None
+            return [(train, held)] if labeled[train].sum() >= FEWEST_TO_VALIDATE / 2 else []
         dealt = self.dealt(np.random.default_rng(seed))
         stride = max(1 / share, len(dealt) / _MOST_VALIDATION_ROWS)
-        held = dealt[np.arange(stride / 2, len(dealt), stride).astype(int)]
         if self.classes:  # A class's only row is needed for training.
-            held = held[np.bincount(self.targets[labeled])[self.targets[held]] > 1]
-        return (np.setdiff1d(np.arange(len(labeled)), held), np.sort(held)) if len(held) else None
+            dealt = dealt[np.bincount(self.targets[labeled])[self.targets[dealt]] > 1]
+        count = min(math.ceil(_ENOUGH_VALIDATION_ROWS * stride / max(len(dealt), 1)), _MOST_SPLITS, int(stride))
+        held_out = (np.sort(dealt[np.arange(start, len(dealt), stride).astype(int)]) for start in range(count))
+        return [(np.setdiff1d(np.arange(len(labeled)), held), held) for held in held_out if len(held)]

@@ -115,8 +115,12 @@ class Fitting:
         derived = len(encoding.derived)
         self.scales = np.array([encoding.centers[:derived], encoding.spreads[:derived]], np.float32)
         self._take_steps, shapes, devices = _compiled(recipe)
+        method_state = recipe.method.initial_state(recipe.network.outputs)
         for_weights, self._generator, *for_pools = np.random.default_rng(seed).spawn(4)
-        self.state, self.steps = devices.replicate(_initial_state(shapes, for_weights)), 0
+        self.state, self.steps = (
+            devices.replicate(_initial_state(shapes, for_weights)._replace(method_state=method_state)),
+            0,
+        )
 
         pools = [np.flatnonzero(examples.is_labeled)]
         if recipe.method.unlabeled_views:  # If every row has a label, they serve as both.

@@ -1,6 +1,7 @@
 """What a comparison leaves behind, and predicting with its model."""
 
 import csv
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -86,7 +87,9 @@ def predict_tables(
 
     def predicted(path: epath.Path) -> tuple[list[str], np.ndarray]:
         encoding = model.encoding
-        frame, _ = read_table(path, encoding.columns, text=encoding.categories, only_required=True, decimal=decimal)
+        frame, notes = read_table(path, encoding.columns, text=encoding.categories, only_required=True, decimal=decimal)
+        for note in notes:
+            print(f"{path}: {note}", file=sys.stderr)
         return [f"{path}:{row + 1}" for row in range(len(frame))], model.predict(frame)
 
     batches = map(predicted, paths)

@@ -14,9 +14,11 @@ from mixmatch_jax.tabular.formulas import Formula
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(id[\W_]|index$|row[\W_]?(number|no)?$|unnamed: ))|[a-z]I[dD]$"
 )
-_TIME_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp)$|^(time$|date[\W_]))|[a-z]Date$")
+_TIME_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp|at)$|^(time$|date[\W_]))|[a-z]Date$")
+_SURELY_A_TIME = re.compile("date|time|datetime|timestamp", re.IGNORECASE)
 _DATE_TEXT = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d|[A-Za-z]{3,9}\.? \d\d?,? \d{4})"
+    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-\d\d$|"
+    r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d|[A-Za-z]{3,9}\.? \d\d?,? \d{4})"
 )
 _FEWEST_ROWS_TO_JUDGE = 20
 _UNIQUE_SHARE = 0.9
@@ -38,12 +40,12 @@ def assign_roles(
     derived: Mapping[str, str] | None = None,
 ) -> Roles:
     """Columns that are not named get their role from their type, their name and their values."""
-    numeric, categorical, ignore = (names_in(frame, given) for given in (numeric, categorical, ignore))
+    numeric, categorical, ignore = (set(names_in(frame, given)) for given in (numeric, categorical, ignore))
     roles = Roles([], [], {str(name): text for name, text in (derived or {}).items()}, {})
     for name, column in frame.items():
         if name in ignore or name in roles.derived:
             continue
-        if name not in numeric + categorical and (reason := _why_no_feature(name, column)):
+        if name not in numeric and name not in categorical and (reason := _why_no_feature(name, column)):
             roles.ignored[name] = reason
         elif name in numeric or (name not in categorical and _holds_numbers(column)):
             roles.numbers.append(name)
@@ -88,14 +90,20 @@ def _holds_numbers(column: pd.Series) -> bool:
 def _why_no_feature(name: str, column: pd.Series) -> str | None:
     if column.dtype.kind in "Mm" or types.infer_dtype(column) in ("date", "datetime", "period", "time"):
         return "a time"
+    if types.is_bool_dtype(column):
+        return None
+    values = column.to_numpy(float, na_value=np.nan) if _holds_numbers(column) else None
+    if values is not None and not ((values := values[np.isfinite(values)]) == values.round()).all():
+        return "named like a time" if _SURELY_A_TIME.fullmatch(name) else None
     if _TIME_NAME.search(name):
         return "named like a time"
     if _IDENTIFIER_NAME.search(name):
         return "named like an identifier"
-    if _holds_numbers(column):
-        may_count = not name.isdecimal() and len(column) >= _FEWEST_ROWS_TO_JUDGE and (column.iloc[:20] % 1 == 0).all()
-        # A fold of a table has gaps in its row numbers.
-        return "a row number" if may_count and column.is_unique and np.ptp(column) < 2 * len(column) else None
+    if values is not None:
+        if name.isdecimal() or len(values) < _FEWEST_ROWS_TO_JUDGE or len(np.unique(values)) < len(values):
+            return None
+        counts = np.ptp(values) < 2 * len(values) or (np.diff(values) > 0).all()  # A fold has gaps in its row numbers.
+        return "a serial number" if counts or name.lower().endswith(("id", "number", "_no", "key")) else None
     present = column.dropna().astype(str)
     if len(present) and all(map(_DATE_TEXT.match, present.iloc[:100])):
         return "a time"

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -15,20 +16,20 @@ from mixmatch_jax.data import UNLABELED
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.storage import make_folder, write_atomically
 from mixmatch_jax.tabular import outputs
-from mixmatch_jax.tabular.cells import DateOrder, DecimalMark
+from mixmatch_jax.tabular.cells import DecimalMark
 from mixmatch_jax.tabular.comparison import Contest, make_folds, repeated_rows
+from mixmatch_jax.tabular.dates import DateOrder
 from mixmatch_jax.tabular.encoding import Encoding
 from mixmatch_jax.tabular.examples import Examples
 from mixmatch_jax.tabular.formulas import Formula
 from mixmatch_jax.tabular.model import FORMAT
-from mixmatch_jax.tabular.reading import read_table
+from mixmatch_jax.tabular.reading import MOST_NUMBERED_CLASSES, read_table
 from mixmatch_jax.tabular.roles import assign_roles
 from mixmatch_jax.tabular.timeline import Span, Timeline
 from mixmatch_jax.tabular.verdict import Standings, best_network, verdict
 from mixmatch_jax.text import folded
 from mixmatch_jax.training.locks import locked
 
-_MOST_NUMBERED_CLASSES = 20
 _MOST_CLASSES = 1000
 
 
@@ -73,8 +74,12 @@ class Study:
         make_folder(workdir)
         with locked(workdir):
             write_atomically(workdir / outputs.DESCRIPTION, json.dumps({"format": FORMAT, "identity": identity}))
-            with tqdm(desc="Fitting", total=(self.folds + 1) * len(contest.contenders), disable=quiet or None) as bar:
+            with (
+                warnings.catch_warnings(record=True) as caught,
+                tqdm(desc="Fitting", total=(self.folds + 1) * len(contest.contenders), disable=quiet or None) as bar,
+            ):
                 scored, final_scored = contest.run(folds, bar.update), contest.run([final_fold], bar.update)
+            notes += dict.fromkeys(f"Warning: {each.message}" for each in caught if each.category is UserWarning)
             standings, final = (Standings.of(each, examples.targets) for each in (scored, final_scored))
             chosen, sentences = best_network(standings), verdict(standings, final)
             model = final_scored.models[chosen]
@@ -109,7 +114,13 @@ class Study:
         text = [*self.categorical, *self.ignore, *[self.target] * (self.task == "classification")]
         required = list(dict.fromkeys([self.target, *times, *features, *self.ignore]))
         frame, notes = read_table(
-            path, required, times=times, text=text, decimal=self.decimal, date_order=self.date_order
+            path,
+            required,
+            times=times,
+            text=text,
+            target=None if self.task else self.target,
+            decimal=self.decimal,
+            date_order=self.date_order,
         )
         targets, classes = self._targets(frame.pop(self.target))
         examples = Examples(frame, targets, len(classes))
@@ -122,12 +133,17 @@ class Study:
         is_numeric = column.dtype.kind in "iuf"
         is_whole = is_numeric and (column.dropna() % 1 == 0).all()
         if self.task == "regression" or (
-            not self.task and is_numeric and not (is_whole and column.nunique() <= _MOST_NUMBERED_CLASSES)
+            not self.task and is_numeric and not (is_whole and column.nunique() <= MOST_NUMBERED_CLASSES)
         ):
             if not is_numeric:
                 raise UserError(f"For regression, the column {self.target!r} must hold numbers.")
             return column.replace([np.inf, -np.inf], np.nan).to_numpy(float, na_value=np.nan), []
-        names = (column.astype("Int64") if is_whole else column).astype("string").dropna()
+        names = (
+            (column.astype("Int64") if is_whole else column)
+            .astype("string")
+            .dropna()
+            .str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+        )
         spellings = {folded(name): name for name in reversed(names.value_counts().index)}  # The commonest wins.
         if not 2 <= len(spellings) <= _MOST_CLASSES:
             raise UserError(f"The column {self.target!r} has {len(spellings):,} classes, not 2 to {_MOST_CLASSES:,}.")

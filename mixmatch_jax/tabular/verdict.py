@@ -58,7 +58,7 @@ def best_network(folds: Standings) -> str:
 def verdict(folds: Standings, final: Standings) -> list[str]:
     """A gain is claimed only over both the plain MLP and a constant guess, since on noise, timidity is a gain too."""
     if not folds.has_intervals:
-        return [f"No verdict: the folds span fewer than {FEWEST_BLOCKS} blocks of two horizons. More dates are needed."]
+        return [f"No verdict: the folds span fewer than {FEWEST_BLOCKS} blocks of twice the longest label."]
     sentences, loss = [], next(iter(folds.scores[MLP]))
     with_signal = [
         name for name in folds.scores if folds.beats(name, CONSTANT) and final.loss(name) < final.loss(CONSTANT)
@@ -70,12 +70,16 @@ def verdict(folds: Standings, final: Standings) -> list[str]:
             sentences.append(
                 f"{name} {claim}: its {loss} is below the plain MLP's on the folds, {ending} on the final test."
             )
+        elif folds.beats(name, MLP):
+            where = "the final test" if folds.beats(name, CONSTANT) else "the folds"
+            sentences.append(
+                f"{name} did not help: its {loss} is not clearly lower than a constant guess's on {where}."
+            )
         else:
             why = "is higher than" if folds.beats(MLP, name) else "is not clearly lower than"
-            rival = "a constant guess's" if folds.beats(name, MLP) else "the plain MLP's"
-            sentences.append(f"{name} did not help: its {loss} {why} {rival}.")
+            sentences.append(f"{name} did not help: its {loss} {why} the plain MLP's.")
     if not with_signal:
-        sentences.append("No model clearly beats a constant guess.")
+        sentences.append(f"In {loss}, no model clearly beats a constant guess.")
     elif BOOSTING in with_signal and folds.beats(BOOSTING, best_network(folds)):
         sentences.append("Gradient boosting beats every network here.")
     return sentences

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import make_moons
+from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -112,12 +112,16 @@ def test_a_row_of_no_weight_changes_nothing():
 
 
 @pytest.mark.slow
-def test_mixmatch_uses_its_unlabelled_rows():
-    inputs, labels = make_moons(1000, noise=0.1, random_state=0)
-    partly = np.where(np.arange(1000) < 20, labels, -1)
-    fitted = [MixMatchClassifier(unlabeled_weight=weight, dropout=0).fit(inputs, partly) for weight in (0, 1)]
-    without, with_them = (model.predict_proba(inputs).max(1).mean() for model in fitted)
-    assert with_them > without
+def test_mixmatch_beats_the_plain_mlp_on_few_labels():
+    inputs, labels = load_digits(return_X_y=True)
+    plain = MixupClassifier(alpha=0).fit(inputs[:50], labels[:50])
+    mixmatch = MixMatchClassifier().fit(inputs[:1200], np.where(np.arange(1200) < 50, labels[:1200], -1))
+    assert mixmatch.score(inputs[1200:], labels[1200:]) > plain.score(inputs[1200:], labels[1200:])
+
+
+def test_a_fit_that_purging_leaves_no_validation_says_so():
+    with pytest.warns(UserWarning, match="no inner validation"):
+        MixupClassifier(**IN_TIME | dict(horizon=280)).fit(*table()[:2])
 
 
 @pytest.mark.parametrize(
@@ -128,6 +132,7 @@ def test_mixmatch_uses_its_unlabelled_rows():
         (dict(alpha=-1), "alpha must be"),
         (dict(epochs=0.5), "epochs must be a whole number"),
         (dict(ignore="date", numeric="kind"), "'kind' must hold numbers"),
+        (dict(ignore="date", derived={"y": "(x + 1e9) - 1e9"}), "lost in float32"),
         (dict(ignore="date", derived={"y": "x / kind"}), "raw columns of numbers"),
     ],
 )

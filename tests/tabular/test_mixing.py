@@ -79,9 +79,11 @@ def test_rows_come_up_in_proportion_to_their_weights(rng):
 
 def test_identifiers_and_times_are_no_features_unless_named(rng):
     features = dict(paid=rng.normal(size=50), time_on_site=rng.integers(0, 9, 50), kind=["a", "b"] * 25)
+    features = dict(sales_to_date=rng.normal(size=50), **features, has_id=[True, False] * 25)
     dates = pd.date_range("2024-01-01", periods=50)
     others = dict(customerId=rng.integers(0, 9, 50), n=range(50), email=list(map("{}@x".format, range(50))))
     others |= dict(when=dates, written=dates[:2].repeat(25).strftime("%d/%m/%Y"), trade_date=[20240101] * 50)
+    others |= dict(account=pd.array([None, *range(10**9, 10**9 + 49 * 7, 7)]), month=["1980-01", "1980-02"] * 25)
     roles = assign_roles(frame := pd.DataFrame(features | others))
     assert (roles.numbers + roles.categories, list(roles.ignored)) == (list(features), list(others))
     assert "customerId" in assign_roles(frame, categorical=["customerId"]).categories

@@ -1,3 +1,5 @@
+import decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,6 +22,9 @@ def read(tmp_path, text, **options):
         "02.02.2024;?;a;",
         'day, size, kind\n1/31/2024, 1234.5, "a"\n  \n2/1/2024, -2, b\n2/2/2024, #DIV/0!, a\nTotal, 1232.5,\n',
         'kind\tsize\tday\na\t"$1,234.50"\t31 Jan 2024\nb\t($2.00)\t1 Feb 2024\na\tn/a\t2 Feb 2024\n',
+        "day,size,kind\nWed 31/01/2024,1234.5,a\nThu 01/02/2024,-2,b\nFri 02/02/2024,,a\n,616.25,Average\n",
+        "day,size,kind\n31012024,1234.5,a\n1022024,-2,b\n2022024,,a\n",
+        "day,size,kind\n2024-01-31T00:00:00+09:00,1234.5,a\n2024-02-01T00:00:00+09:00,-2,b\n2024-02-02T00:00:00+09:00,,a\n",
         "day|size|kind\r20240131|1\N{NO-BREAK SPACE}234,5 kg|a\r20240201|-2 kg|b\r20240202|-|a\r",
     ],
 )
@@ -60,12 +65,43 @@ def test_a_doubt_names_its_column_and_the_flag_that_settles_it(tmp_path, row, me
         ("day,size,kind\n1,1,a\n2,2,a\n3,about 3,a\n", "'about 3' in row 3.*--categorical size"),
         ("day,size,kind\n,€,\n1,1,a\n2,2,a\n", "'€' in row 1"),
         ("day,size,kind\n2024-13-01,1,a\n", "Cannot read '2024-13-01'"),
+        ("day,size,kind\n1,$1,a\n2,€2,a\n", "'€2' in row 2"),
         ("day;size;kind\n1;1.5;a\n2;2,5;a\n", "--decimal"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["12.1999", "01.2000"], ["1999-12-01", "2000-01-01"]),
+        (["31/12/55", "31/12/08"], ["1955-12-31", "2008-12-31"]),
+        (["10:30 13. 01. 2022", "11:00 03. 02. 2022"], ["2022-01-13 10:30", "2022-02-03 11:00"]),
+        (["2024-01-01 23:00:00+09:00", "2024-01-02 00:00:00+09:00"], ["2024-01-01 14:00", "2024-01-01 15:00"]),
+    ],
+)
+def test_dates_keep_their_order(tmp_path, cells, expected):
+    frame = read(tmp_path, "day,size,kind\n" + "".join(f"{cell},1,a\n" for cell in cells), date_order="dmy")
+    assert list(frame.day) == list(pd.to_datetime(expected))
+
+
+def test_codes_classes_and_an_average_rating_stay_as_they_are(tmp_path):
+    frame = read(tmp_path, "day,size,kind,zip\n1,1,Good,02134\n2,2,Poor,10001\n3,none,Average,10001\n", target="size")
+    assert (list(frame["size"]), frame.zip[0]) == (["1", "2", "none"], "02134")
+
+
+def test_parquet_from_a_database(tmp_path):
+    frame = pd.DataFrame({"key": [5, 6], "price": [decimal.Decimal("1.5"), None], "tags": [["a"], []]})
+    frame.set_index("key", drop=False).to_parquet(tmp_path / "table.parquet")
+    found, notes = read_table(epath.Path(tmp_path / "table.parquet"), ["price"])
+    assert (list(found), found.price.dtype, notes) == (
+        ["key", "price"],
+        float,
+        ["Not a feature: tags (lists or records)."],
+    )
 
 
 def test_parquet_keeps_its_types_and_its_index(tmp_path):
