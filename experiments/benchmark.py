@@ -41,21 +41,28 @@ def main(arguments: Sequence[str]) -> None:
         "--only", nargs="+", default=[""], metavar="TEXT", help="Take the rows whose name has any of these."
     )
     parser.add_argument("--list", action="store_true", help="Show the rows' names, and time nothing.")
-    parser.add_argument("--out", type=Path, help="Also write every contender's rounds to this JSON file.")
+    parser.add_argument("--out", type=Path, help="A JSON file for every contender's rounds. Its other rows are kept.")
     given = parser.parse_args(arguments)
     chosen = [case for case in cases() if any(text in case.name for text in given.only)]
     if given.list:
         print(*(case.name for case in chosen), "overheads", sep="\n")
         return
     results: dict[str, Any] = {"hardware": describe_hardware(("jax", "flax", "torch", "scikit-learn")), "races": {}}
+    if given.out and given.out.exists():
+        results = json.loads(given.out.read_text()) | {"hardware": results["hardware"]}
+
+    def save() -> None:
+        if given.out:
+            given.out.write_text(json.dumps(results, indent=1) + "\n")
+
     for case in chosen:
         results["races"][case.name] = race(case)
+        save()
         print(as_table({case.name: results["races"][case.name]}).splitlines()[-1], flush=True)
     if any(text in "overheads" for text in given.only):
         results["overheads"] = measure_overheads()
     print("", as_table(results["races"]), json.dumps(results.get("overheads", {}), indent=2), sep="\n")
-    if given.out:
-        given.out.write_text(json.dumps(results, indent=1) + "\n")
+    save()
 
 
 if __name__ == "__main__":

@@ -32,6 +32,10 @@ def absolute(path: epath.PathLike) -> epath.Path:
     return as_path(path) if is_remote(path) else as_path(path).resolve()
 
 
+def names_in(folder: epath.Path) -> list[str]:
+    return [child.name for child in folder.iterdir()] if is_remote(folder) else os.listdir(folder)  # Far lighter.
+
+
 def make_folder(path: epath.Path) -> None:
     if not is_remote(path):  # There it would create a missing bucket.
         path.mkdir(parents=True, exist_ok=True)

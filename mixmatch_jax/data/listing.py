@@ -9,6 +9,7 @@ from etils import epath
 from mixmatch_jax.data.images import is_image
 from mixmatch_jax.data.label_file import PARTS, read_label_file
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.storage import names_in
 from mixmatch_jax.text import folded
 
 _HIDDEN = (".", "__MACOSX", "@eaDir")
@@ -31,7 +32,7 @@ def files_in(folder: epath.Path, prefix: str = "") -> Iterator[str]:
     """Yields the paths within a folder in sorted order, without hidden files. Links are followed."""
     if prefix.count("/") > _DEEPEST:
         raise UserError(f"{folder} is over {_DEEPEST} folders deep. Does a link lead back to its own folder?")
-    for name in sorted(child.name for child in folder.iterdir()):
+    for name in sorted(names_in(folder)):
         if name.startswith(_HIDDEN):
             continue
         if not is_image(name) and (folder / name).is_dir():

@@ -17,6 +17,7 @@ from mixmatch_jax.models.activation import Activated, raw_array, value_of
 Pair = tuple[int, int]
 
 _FEWEST_WINOGRAD_CHANNELS = 4  # With fewer, the transforms cost more than they save.
+_FEWEST_WINOGRAD_TILES = 8  # With fewer, so does that of the kernel.
 _PATCH_VALUES_PER_CHUNK = 2**17
 
 
@@ -36,12 +37,14 @@ def convolve(
         lax.padtype_to_pads((height, width), window, strides, padding) if isinstance(padding, str) else padding
     )
     convolve_chunk: Callable[[jax.Array], jax.Array]
-    if (window, strides, margins) == ((3, 3), (1, 1), ((1, 1), (1, 1))) and channels >= _FEWEST_WINOGRAD_CHANNELS:
+    tiles_per_image = winograd.tiles_along(height) * winograd.tiles_along(width)
+    pays = channels >= _FEWEST_WINOGRAD_CHANNELS and batch * tiles_per_image >= _FEWEST_WINOGRAD_TILES
+    if pays and (window, strides, margins) == ((3, 3), (1, 1), ((1, 1), (1, 1))):
         # Under shard_map, this marks the kernel as varying between devices, as its hand-written gradient does.
         kernel += jnp.zeros_like(raw_array(inputs), shape=())
         convolve_chunk = winograd.convolution_with(kernel)
         tiles = min(max(8192 // channels, 64), 256)  # The fastest counts measured, at 32 to 128 channels.
-        chunk_size = tiles // (winograd.tiles_along(height) * winograd.tiles_along(width))
+        chunk_size = tiles // tiles_per_image
     else:
         convolve_chunk = functools.partial(_multiply_patches, kernel=kernel, strides=strides, margins=margins)
         patch_values = height * width * channels * window[0] * window[1]

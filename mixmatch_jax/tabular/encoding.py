@@ -58,7 +58,8 @@ class Encoding:
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         """Returns float32 rows in the order that `Layout` describes."""
-        if missing := [name for name in self.columns if name not in frame.columns]:
+        present = set(frame.columns)
+        if missing := [name for name in self.columns if name not in present]:
             raise UserError(f"The table lacks the column {missing[0]!r}, which the model was trained on.")
         (values, sources), layout = self._raw_values(frame), self.layout
         rows = np.zeros((len(frame), layout.stored_width), np.float32)

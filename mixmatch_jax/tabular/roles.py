@@ -22,6 +22,7 @@ _DATE_TEXT = re.compile(
 )
 _FEWEST_ROWS_TO_JUDGE = 20
 _UNIQUE_SHARE = 0.9
+_MANY_COLUMNS = 200
 
 
 class Roles(NamedTuple):
@@ -78,7 +79,8 @@ def as_frame(table: Any) -> pd.DataFrame:
     frame = (table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, copy=False)).rename(columns=str)
     if frame.columns.has_duplicates:
         raise UserError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}. Rename one.")
-    return frame.infer_objects()
+    # A copy joins separate columns into blocks, without which each selection of rows visits every column.
+    return frame.infer_objects().copy(deep=frame.shape[1] > _MANY_COLUMNS)
 
 
 def _holds_numbers(column: pd.Series) -> bool:

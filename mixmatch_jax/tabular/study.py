@@ -24,7 +24,7 @@ from mixmatch_jax.tabular.examples import Examples
 from mixmatch_jax.tabular.formulas import Formula
 from mixmatch_jax.tabular.model import FORMAT
 from mixmatch_jax.tabular.reading import MOST_NUMBERED_CLASSES, read_table
-from mixmatch_jax.tabular.roles import assign_roles
+from mixmatch_jax.tabular.roles import as_frame, assign_roles
 from mixmatch_jax.tabular.timeline import Span, Timeline
 from mixmatch_jax.tabular.verdict import Standings, best_network, verdict
 from mixmatch_jax.text import folded
@@ -123,7 +123,7 @@ class Study:
             date_order=self.date_order,
         )
         targets, classes = self._targets(frame.pop(self.target))
-        examples = Examples(frame, targets, len(classes))
+        examples = Examples(as_frame(frame), targets, len(classes))
         if self.time:
             timeline = Timeline.of(frame, self.time, self.label_end, self.horizon, ~examples.is_labeled)
             examples = dataclasses.replace(examples, timeline=timeline)

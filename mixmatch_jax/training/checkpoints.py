@@ -1,16 +1,16 @@
 """Orbax checkpoints. They hold plain arrays, so any hosts, devices and convolution path can read them."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 from etils import epath
 
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.storage import make_folder, readable_on_disk, writable_on_disk, write_atomically
+from mixmatch_jax.storage import make_folder, names_in, readable_on_disk, writable_on_disk, write_atomically
 from mixmatch_jax.training.state import TrainState, Weights
 
 _KEPT = 3
@@ -37,7 +37,7 @@ class Checkpoints:
             make_folder(folder)
             for item, arrays in {"weights": state.weights._asdict(), "training": _training_item(state)}.items():
                 with writable_on_disk(folder / item) as local:
-                    _checkpointer().save(local, args=ocp.args.StandardSave(arrays))
+                    _save(local, arrays)
             write_atomically(folder / _TALLY, json.dumps(tally) + "\n")
             self._steps = [*self._steps, step][-_KEPT:]
         finally:
@@ -58,7 +58,7 @@ class Checkpoints:
             if item == _TALLY:
                 return json.loads((folder / item).read_text())
             with readable_on_disk(folder / item) as local:
-                return _checkpointer().restore(local, args=ocp.args.StandardRestore(zeros_like(shapes)))
+                return _restore(local, shapes)
         except Exception as error:  # Orbax raises plain Exception for an unreadable array.
             raise UserError(
                 f"Cannot read {folder}: {str(error).splitlines()[0][:200]}\n"
@@ -66,7 +66,7 @@ class Checkpoints:
             ) from error
 
     def _folders(self) -> list[int]:
-        names = [child.name for child in self._folder.iterdir()] if self._folder.exists() else []
+        names = names_in(self._folder) if self._folder.exists() else []
         return sorted(int(name) for name in names if name.isdecimal())
 
     def _prune(self) -> None:
@@ -83,8 +83,21 @@ def _training_item(state: TrainState) -> dict[str, PyTree]:
     return {"step": state.step, "optimizer": state.optimizer_state, "method": state.method_state}
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    """One that does not wait for the other hosts."""
+def _save(folder: Path, arrays: PyTree) -> None:
+    ocp, checkpointer = _orbax()
+    checkpointer.save(folder, args=ocp.args.StandardSave(arrays))
+
+
+def _restore(folder: Path, shapes: PyTree) -> PyTree:
+    ocp, checkpointer = _orbax()
+    return checkpointer.restore(folder, args=ocp.args.StandardRestore(zeros_like(shapes)))
+
+
+def _orbax() -> tuple[Any, Any]:
+    """Returns the module, which is slow to import, and a checkpointer that does not wait for the other hosts."""
+    import orbax.checkpoint as ocp
+
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(host, {host}, barrier_sync_key_prefix=f"host{host}")
-    return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    return ocp, ocp.Checkpointer(handler, multiprocessing_options=alone)

@@ -13,31 +13,48 @@ from mixmatch_jax.training.devices import Devices
 _CPU_VALUES_AT_ONCE = 2**17
 _ACCELERATOR_VALUES_AT_ONCE = 2**21
 _MOST_ROWS = 512
+_CPU_BATCHES_PER_CALL = 16  # Each call maps its working memory afresh, which can take a third as long as a batch.
 
 
 class RowMapper:
-    """Applies `function(variables, rows)` on this host's devices.
-
-    Each takes a fixed number of rows at a time, so results do not depend on the device count.
-    """
+    """Applies `function(replicated variables, rows)` on this host's devices, each a fixed number of rows at a time."""
 
     def __init__(self, function: Callable[[PyTree, jax.Array], jax.Array], devices: Devices) -> None:
-        self._devices, self._mapped = devices, devices.share_rows(function)
+        self._devices, self._function = devices, jax.jit(function)
+        self._mapped = devices.share_rows(self._map_batches)
+        self._compiled: set[int] = set()
 
     def __call__(self, variables: PyTree, inputs: np.ndarray, values_per_row: int = 0) -> np.ndarray:
         """`values_per_row` gives the size at which the function sees an example, if that is not the input's."""
-        budget = _CPU_VALUES_AT_ONCE if self._devices.platform == "cpu" else _ACCELERATOR_VALUES_AT_ONCE
+        on_cpu, devices = self._devices.platform == "cpu", len(self._devices.local)
+        budget = _CPU_VALUES_AT_ONCE if on_cpu else _ACCELERATOR_VALUES_AT_ONCE
         rows = int(np.clip(budget // (values_per_row or np.prod(inputs.shape[1:])), 1, _MOST_ROWS))
         rows = 1 << rows.bit_length() - 1
-        at_once = rows * len(self._devices.local)
-        variables = self._devices.replicate(variables)
+        # Padding a few rows would take most of their time. But a last short batch is not worth a second compilation.
+        if 0 < len(inputs) <= rows * devices // 8 and self._compiled != {rows}:
+            rows = 1
+        self._compiled.add(rows)
+        at_once = rows * devices * (_CPU_BATCHES_PER_CALL if on_cpu else 1)
         results: list[jax.Array] = []
         for start in range(0, max(len(inputs), 1), at_once):
             part = inputs[start : start + at_once]
             padded = np.pad(part, [(0, at_once - len(part))] + [(0, 0)] * (part.ndim - 1))
-            results.append(self._mapped(variables, padded.reshape(-1, rows, *part.shape[1:])))
+            batches = padded.reshape(-1, devices, rows, *part.shape[1:]).swapaxes(0, 1)
+            results.append(self._mapped((variables, np.int32(-(-len(part) // (rows * devices)))), batches))
             jax.block_until_ready(results[-2:-1])  # One call runs ahead, so inputs cannot pile up.
-        return np.concatenate([np.asarray(result).reshape(at_once, -1) for result in results])[: len(inputs)]
+        return np.concatenate([np.swapaxes(np.asarray(each), 0, 1).reshape(at_once, -1) for each in results])[
+            : len(inputs)
+        ]
+
+    def _map_batches(self, shared: tuple[PyTree, jax.Array], batches: jax.Array) -> jax.Array:
+        """Only the first so many batches hold inputs."""
+        variables, count = shared
+        one = self._function.eval_shape(variables, batches[0])
+
+        def fill(number: jax.Array, outputs: jax.Array) -> jax.Array:
+            return outputs.at[number].set(self._function(variables, batches[number]))
+
+        return jax.lax.fori_loop(0, count, fill, jax.numpy.zeros((len(batches), *one.shape), one.dtype))
 
 
 class Predictor:

@@ -30,6 +30,7 @@ from mixmatch_jax.training.update import Learner
 
 STEPS_PER_BLOCK = 128
 _MOST_LABELED_SCORED = 1000
+_QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}  # For a program that runs once.
 
 
 class Trainer:
@@ -67,7 +68,7 @@ class Trainer:
             config.statistics_pace,
         )
         self._weight_key, self.key = jax.random.split(jax.random.key(config.seed))
-        self._initialize = jax.jit(self._initial_state)
+        self._initialize = jax.jit(self._initial_state, compiler_options=_QUICK_TO_COMPILE)
         self.state_shapes: TrainState = self._initialize.eval_shape(self._weight_key)
         automatic = config.stream == "auto" and hosts.from_primary(lambda: not fits_on(self.devices, dataset.x_train))
         streamed = automatic or config.stream == "always"
@@ -117,7 +118,8 @@ class Trainer:
             scored["validation_error"] = dataset.x_train[split.validation], dataset.y_train[split.validation]
         if len(dataset.y_test):
             scored["test_error"] = dataset.x_test, dataset.y_test
-        return {name: self._error(state, *pair) for name, pair in scored.items()}
+        largest_first = sorted(scored, key=lambda name: -len(scored[name][1]))  # The others then reuse its program.
+        return dict.fromkeys(scored, 0.0) | {name: self._error(state, *scored[name]) for name in largest_first}
 
     def _error(self, state: TrainState, inputs: np.ndarray, labels: np.ndarray) -> float:
         own = slice(jax.process_index(), None, jax.process_count())

@@ -33,6 +33,7 @@ def assert_agree(actual, expected):
         ((5, 32, 32, 8), 3, 1),  # The chunks do not divide the batch.
         ((2, 7, 10, 4), 3, 1),  # Nor the tiles the image.
         ((1, 1, 1, 4), 3, 1),
+        ((8, 1, 1, 4), 3, 1),
         ((3, 9, 8, 3), 3, 1),
         ((3, 9, 8, 4), 3, 2),
         ((3, 7, 8, 4), 1, 2),

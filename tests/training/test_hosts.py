@@ -117,7 +117,7 @@ def test_both_hosts_name_a_mistake(start, settings, message):
 @pytest.mark.parametrize("fine_tune", [False, True])
 def test_only_host_0_needs_the_backbone(start, tmp_path, fine_tune):
     write_tiny_dinov2(tmp_path / "0/weights")
-    on_features = dict(backbone="weights", network="perceptron", image_size=8, shift=0, fine_tune=fine_tune)
+    on_features = dict(backbone="weights", network="perceptron", image_size=8, shift=0, flip=False, fine_tune=fine_tune)
     for process in start(steps=4, **on_features):
         output = process.communicate(timeout=200)[0]
         assert process.returncode == 0, output

@@ -6,7 +6,7 @@ import pytest
 
 from mixmatch_jax import UserError
 from mixmatch_jax.training.devices import Devices
-from mixmatch_jax.training.evaluation import Predictor
+from mixmatch_jax.training.evaluation import Predictor, RowMapper
 from mixmatch_jax.training.optimizers import build_optimizer
 from mixmatch_jax.training.trainer import Trainer
 from tests.helpers import TINY_NETWORK, Perceptron, flat, small_config
@@ -56,6 +56,18 @@ def test_evaluation_counts_each_example_once(digits, short_run, devices):
         np.testing.assert_allclose(
             predictor.probabilities(variables, digits.x_train[:count]), expected[:count], atol=1e-5
         )
+
+
+def test_a_short_last_batch_needs_no_second_program(digits):
+    def rows_traced(*counts):
+        traced = []
+        mapper = RowMapper(lambda _, rows: traced.append(len(rows)) or rows, Devices(jax.devices()[:2]))
+        for count in counts:
+            np.testing.assert_array_equal(mapper((), digits.x_train[:count]), digits.x_train[:count].reshape(count, -1))
+        return traced
+
+    assert rows_traced(1297, 1, 700) == [512]
+    assert rows_traced(1, 3, 1297, 2) == [1, 512]
 
 
 def test_guessing_neither_reads_nor_changes_running_statistics(digits):
