@@ -19,6 +19,7 @@ from mixmatch_jax.training.logs import Logs
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
+QUICK_TO_COMPILE = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}  # For a subprocess, as conftest.py has it here.
 TINY_NETWORK = dict(filters=4, stages=1, blocks=1)
 
 

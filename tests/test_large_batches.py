@@ -33,6 +33,7 @@ def test_sgd_warms_up_to_its_larger_rate():
     assert optimizer.update(one, optimizer.init(one), one)[0] == pytest.approx(-0.8 / 244)
 
 
+@pytest.mark.slow
 def test_the_pace_reaches_batch_norm(digits):
     def moved(pace):
         trainer = Trainer(small_config(statistics_pace=pace, warm_up_averages=False), digits, model=Perceptron())

@@ -6,7 +6,7 @@ import pytest
 from mixmatch_jax import UserError, configure
 from mixmatch_jax.cli.main import Parser
 from mixmatch_jax.cli.train import parse
-from tests.helpers import ROOT, TINY_NETWORK, flags, metric_lines, mixmatch, python
+from tests.helpers import QUICK_TO_COMPILE, ROOT, TINY_NETWORK, flags, metric_lines, mixmatch, python
 
 
 def parsed(command):
@@ -52,13 +52,13 @@ def test_mistakes_are_named(command, message):
 
 def test_train_then_eval(tmp_path):
     command = ["train", *flags(steps=10, batch_size=16, **TINY_NETWORK)]
-    trained = mixmatch(*command, cwd=tmp_path)
+    trained = mixmatch(*command, cwd=tmp_path, **QUICK_TO_COMPILE)
     assert trained.returncode == 0, trained.stderr
     assert re.search(r"10/10 \[.*<.*step/s", trained.stderr)
     (workdir,) = (tmp_path / "runs").iterdir()
     logged = f"test error {metric_lines(workdir)[-1]['test_error']:.2f}%"
     assert logged in trained.stdout
-    assert logged in mixmatch("eval", workdir).stdout
+    assert logged in mixmatch("eval", workdir, **QUICK_TO_COMPILE).stdout
 
     refused = mixmatch(*command, "--seed=1", "--workdir", workdir)
     assert refused.returncode == 1

@@ -58,13 +58,13 @@ def assert_takes_steps(preset, **settings):
     assert metrics["loss"][0] != metrics["loss"][1]
 
 
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in ("digits", "fashion_mnist")])
-def test_every_preset_takes_steps_on_a_narrow_network(preset):
+@pytest.mark.parametrize("preset", ["svhn_extra", "stl10", "mixup_cifar100"])
+def test_a_preset_takes_steps_on_a_narrow_network(preset):
     assert_takes_steps(preset, **TINY_NETWORK)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name != "digits"])
+@pytest.mark.parametrize("preset", [name for name in PRESETS if PRESETS[name].settings["data"] != "digits"])
 def test_every_preset_takes_steps_on_its_own_network(preset, manual_dir):
     if preset == "fashion_mnist":  # Its builder insists on the real number of images.
         archives.write_fashion_mnist(

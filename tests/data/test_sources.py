@@ -67,7 +67,7 @@ def test_bad_arrays_are_named(tmp_path, changes, message):
 
 def test_bad_files_are_named(tmp_path):
     (tmp_path / "cut.npz").write_bytes(b"PK\x03\x04")
-    for name, message in {"cut.npz": "not a readable", "gone.npz": "does not exist", "a.csv": "Cannot use"}.items():
+    for name, message in {"cut.npz": "not a readable", "gone.npz": "does not exist", "a.txt": "Cannot use"}.items():
         with pytest.raises(UserError, match=message):
             open_source(str(tmp_path / name))
 

@@ -52,6 +52,7 @@ def assert_same_first_steps(tmp_path, npz, **settings):
 
 
 @needs_tensorflow
+@pytest.mark.slow
 def test_tfds_gives_the_run_of_the_same_npz_and_then_needs_no_tensorflow(tmp_path, manual_dir, arrays, monkeypatch):
     prepare_cifar10(manual_dir, arrays)
     shutil.rmtree(tfds_cache.cache_folder("cifar10"))
@@ -65,6 +66,7 @@ def test_tfds_gives_the_run_of_the_same_npz_and_then_needs_no_tensorflow(tmp_pat
 
 
 @needs_tensorflow
+@pytest.mark.slow
 def test_sharded_tfrecords_come_back_in_the_archives_order(manual_dir, arrays):
     prepare_cifar10(manual_dir, arrays, "tfrecord")
     dataset = open_source("cifar10")
@@ -80,7 +82,8 @@ def test_the_real_cifar10_gives_the_same_run_through_tfds(tmp_path, manual_dir, 
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("cifar10", r'pip install "\.\[download\]"'), ("cifar11", "not a TFDS data set")]
+    ("name", "message"),
+    [("cifar10", r'pip install "\.\[download\]"'), ("cifar11", "neither a folder nor a TFDS data set")],
 )
 def test_what_cannot_be_prepared_is_explained(tmp_path, manual_dir, monkeypatch, name, message):
     hide_tensorflow(tmp_path, monkeypatch)

@@ -67,6 +67,7 @@ def test_the_cost_of_the_papers_step_is_about_300_gflop():
     assert run_flops(configure("cifar10", steps=1), BENCHMARKS["cifar10"]) == pytest.approx(300e9, rel=0.15)
 
 
+@pytest.mark.slow
 def test_a_killed_script_repeats_no_finished_run(tmp_path):
     arguments = ["-c", SMALL_TABLE, "--root", str(tmp_path), "--devices", "1"]
     with subprocess.Popen([sys.executable, *arguments], cwd=ROOT, stderr=subprocess.DEVNULL) as script:

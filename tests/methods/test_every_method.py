@@ -36,6 +36,7 @@ def test_it_learns_and_resumes_exactly(kind, tmp_path, digits):
     assert metric_lines(tmp_path) == lines
 
 
+@pytest.mark.slow
 def test_it_agrees_on_one_and_two_devices(kind, digits):
     def late_steps(devices):  # Late, so that every ramp is over.
         trainer = Trainer(configured(kind, devices=devices), digits, model=Perceptron(), optimizer=optax.sgd(0.05))

@@ -23,10 +23,10 @@ def study(folder, frame, *flags, name="run"):
 
 def test_from_a_file_to_predictions(tmp_path, rng):
     frame = pd.DataFrame({"id": range(150), "x": rng.normal(size=150).round(1)})
-    frame["y"] = np.where(frame.id % 4, np.where(frame.x > 0, "=up", "down"), "")
+    frame["y"] = np.where(frame.id % 4, np.where(frame.x > rng.normal(0, 0.5, 150), "=up", "down"), "")
     summary = study(tmp_path, frame)
     assert list(summary["folds"]) == ["constant", "boosting", "MLP", "mixup", "MixMatch"]
-    assert summary["final"]["MLP"]["accuracy"]["value"] > 0.9
+    assert summary["final"]["MLP"]["accuracy"]["value"] > 0.7
     assert "Not a feature: id" in summary["notes"][0]
     assert "duplicate" in summary["notes"][1]
 

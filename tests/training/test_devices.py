@@ -44,6 +44,7 @@ def test_the_step_runs_under_shard_map(digits, on_one_device):
     np.testing.assert_allclose(flat((state.weights, metrics["loss"][:3])), on_one_device, atol=2e-5)
 
 
+@pytest.mark.slow
 def test_a_users_batch_norm_and_dropout_do_not_depend_on_the_devices(digits):
     one, eight = (three_steps(build(digits, devices, Perceptron(dropout=0.5))) for devices in (1, 8))
     np.testing.assert_allclose(eight, one, atol=2e-5)

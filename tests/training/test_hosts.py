@@ -13,14 +13,13 @@ import numpy as np
 import pytest
 
 from mixmatch_jax import configure, load, train
-from tests.helpers import TINY_NETWORK, flags, flat, metric_lines
+from tests.helpers import QUICK_TO_COMPILE, TINY_NETWORK, flags, flat, metric_lines
 from tests.pictures import write_tiny_dinov2
 
 # SGD, as Adam would magnify rounding and hide a gradient that is too large by the number of hosts.
 SETTINGS = dict(batch_size=16, optimizer="sgd", ramp_examples=0, convolution="plain", **TINY_NETWORK)
 SETTINGS |= dict(log_every=2, eval_every=4, labels=40)
-PROGRAM = [sys.executable, "-m", "mixmatch_jax", "train", "--devices=4", "--host_timeout=10"]
-QUICK_TO_COMPILE = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+PROGRAM = [sys.executable, "-m", "mixmatch_jax", "train", "digits", "--devices=4", "--host_timeout=10"]
 
 
 def free_port():

@@ -132,6 +132,7 @@ def test_another_programs_folder_is_refused(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
 
 
+@pytest.mark.slow
 def test_a_run_moves_between_convolution_paths_and_device_counts(tmp_path):
     def loss_after(name, *sittings):
         for steps, convolution, devices in sittings:

@@ -7,7 +7,7 @@ from mixmatch_jax.training import streaming, trainer
 from tests.helpers import Perceptron, flat, small_config
 
 
-@pytest.mark.parametrize("method", ["mixmatch", "supervised"])
+@pytest.mark.parametrize("method", ["mixmatch", pytest.param("supervised", marks=pytest.mark.slow)])
 def test_streaming_gives_the_same_batches(digits, monkeypatch, method):
     def trained():
         built = trainer.Trainer(small_config(method=method, devices=2), digits, model=Perceptron())

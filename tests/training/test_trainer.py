@@ -105,6 +105,7 @@ def test_only_kernels_shrink():
     assert updates == {"layer": {"kernel": pytest.approx(-4e-5), "bias": 0}}
 
 
+@pytest.mark.slow
 def test_bfloat16_agrees_with_float32_and_keeps_float32_state(digits):
     losses = {}
     for precision in ("float32", "bfloat16"):
