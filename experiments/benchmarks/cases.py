@@ -71,6 +71,7 @@ def cases() -> Iterator[Case]:
         yield Case(f"mixup alone: {batch} of {shape[0]}x{shape[1]}", contenders, round_seconds=0.5)
 
     for estimator, peer_name, rows, *network, epochs in (
+        ("MixupClassifier", "MLPClassifier", 100_000, 100, 1, 200, 200),  # scikit-learn's defaults.
         ("MixupClassifier", "MLPClassifier", 100_000, 128, 2, 128, 20),
         ("MixupClassifier", "MLPClassifier", 100_000, 100, 1, 200, 20),
         ("MixupClassifier", "MLPClassifier", 1_000_000, 100, 1, 200, 20),

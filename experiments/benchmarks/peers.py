@@ -71,7 +71,7 @@ def table_fit(estimator: str, rows: int, width: int, layers: int, batch: int, ep
     warnings.simplefilter("ignore")  # That it has not converged.
     features, values = inputs.table(rows)
     kind = getattr(neural_network, estimator)
-    model = kind((width,) * layers, batch_size=batch, max_iter=epochs, n_iter_no_change=epochs)
+    model = kind(hidden_layer_sizes=(width,) * layers, batch_size=batch, max_iter=epochs, n_iter_no_change=epochs)
     return lambda _: model.fit(features, values if estimator == "MLPRegressor" else values > 0)
 
 
