@@ -34,7 +34,7 @@ class OwnNetwork(nn.Module):
 def step(
     settings: dict[str, Any], shape: Shape, classes: int, device: str, own: bool = False, xla_flags: str = ""
 ) -> Work:
-    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {xla_flags}"
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {xla_flags}".strip()
     jax.config.update("jax_platforms", device)
     set_up(config := configure(**settings, devices=None if device == "cpu" else 1))
     trainer = Trainer(
