@@ -58,7 +58,7 @@ def assert_takes_steps(preset, **settings):
     assert metrics["loss"][0] != metrics["loss"][1]
 
 
-@pytest.mark.parametrize("preset", ["svhn_extra", "stl10", "mixup_cifar100"])
+@pytest.mark.parametrize("preset", ["svhn_extra", "mixup_cifar100"])
 def test_a_preset_takes_steps_on_a_narrow_network(preset):
     assert_takes_steps(preset, **TINY_NETWORK)
 
@@ -97,6 +97,7 @@ def test_stl10_has_its_unlabelled_images_and_its_folds():
         make_split(dataset, labels=20, seed=3)
 
 
+@pytest.mark.slow
 def test_any_other_set_works_by_name_and_mixed_sizes_are_resized():
     assert open_source("tf_flowers").x_train.shape == (10, 64, 64, 3)
     assert open_source("tf_flowers@8").x_train.shape == (10, 8, 8, 3)

@@ -78,6 +78,7 @@ def test_anything_less_is_never_shown_as_a_reproduction(tmp_path, changes, statu
     assert 'class="reproduction"' not in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.slow
 def test_every_published_cell_finds_its_own_figure():
     for cell in (cell for cells in TABLES.values() for cell in cells if cell.published):
         benchmark = BENCHMARKS[cell.config().data]

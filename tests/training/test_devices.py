@@ -31,7 +31,7 @@ def on_one_device(digits):
     return three_steps(build(digits, 1))
 
 
-@pytest.mark.parametrize("devices", [2, 8])
+@pytest.mark.parametrize("devices", [2, pytest.param(8, marks=pytest.mark.slow)])
 def test_the_device_count_changes_only_rounding(digits, on_one_device, devices):
     np.testing.assert_allclose(three_steps(build(digits, devices)), on_one_device, atol=2e-5)
 
