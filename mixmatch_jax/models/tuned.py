@@ -13,6 +13,7 @@ from jax import lax
 
 from mixmatch_jax.models import winograd
 from mixmatch_jax.models.activation import Activated, raw_array, value_of
+from mixmatch_jax.models.chunking import map_rows
 
 Pair = tuple[int, int]
 
@@ -36,44 +37,26 @@ def convolve(
     margins = tuple(
         lax.padtype_to_pads((height, width), window, strides, padding) if isinstance(padding, str) else padding
     )
-    convolve_chunk: Callable[[jax.Array], jax.Array]
     tiles_per_image = winograd.tiles_along(height) * winograd.tiles_along(width)
     pays = channels >= _FEWEST_WINOGRAD_CHANNELS and batch * tiles_per_image >= _FEWEST_WINOGRAD_TILES
+    convolve_chunk: Callable[[jax.Array, Any], jax.Array]
+    weights: Any = kernel
     if pays and (window, strides, margins) == ((3, 3), (1, 1), ((1, 1), (1, 1))):
-        # Under shard_map, this marks the kernel as varying between devices, as its hand-written gradient does.
-        kernel += jnp.zeros_like(raw_array(inputs), shape=())
-        convolve_chunk = winograd.convolution_with(kernel)
-        tiles = min(max(8192 // channels, 64), 256)  # The fastest counts measured, at 32 to 128 channels.
+        convolve_chunk, weights = winograd.convolve, winograd.transform(kernel)
+        tiles = min(max(8192 // channels, 128), 256)  # The fastest counts measured, at 32 to 128 channels.
         chunk_size = tiles // tiles_per_image
     else:
-        convolve_chunk = functools.partial(_multiply_patches, kernel=kernel, strides=strides, margins=margins)
+        convolve_chunk = functools.partial(_multiply_patches, strides=strides, margins=margins)
         patch_values = height * width * channels * window[0] * window[1]
         chunk_size = _PATCH_VALUES_PER_CHUNK * strides[0] * strides[1] // patch_values
 
-    @functools.partial(jax.checkpoint, prevent_cse=False)  # Activating again beats storing the result.
-    def run_chunk(chunk: jax.Array | Activated) -> jax.Array:
-        outputs = convolve_chunk(value_of(chunk))
+    @jax.jit
+    def run_chunk(parameters: tuple[Any, jax.Array | None], chunk: jax.Array | Activated) -> jax.Array:
+        weights, bias = parameters
+        outputs = convolve_chunk(value_of(chunk), weights)
         return outputs if bias is None else outputs + bias
 
-    chunks = jax.tree.map(lambda leaf: _to_chunks(leaf, chunk_size), inputs)
-    if onto is None:
-        outputs = lax.map(run_chunk, chunks)
-    else:
-
-        def add_chunk(total: jax.Array, numbered: tuple[jax.Array, Any]) -> tuple[jax.Array, None]:
-            number, chunk = numbered
-            return total.at[number].add(run_chunk(chunk), mode="promise_in_bounds"), None
-
-        onto = _to_chunks(onto, chunk_size)
-        outputs, _ = lax.scan(add_chunk, onto, (jnp.arange(len(onto)), chunks))
-    return outputs.reshape(-1, *outputs.shape[2:])[:batch]
-
-
-def _to_chunks(rows: jax.Array, most: int) -> jax.Array:
-    """`[batch, ...]` -> `[chunks, at most this many rows, ...]`, filled up with zeros."""
-    batch = len(rows)
-    count = -(-batch // max(most, 2))  # XLA reduces over a single image many times more slowly than over two.
-    return jnp.pad(rows, [(0, -batch % count)] + [(0, 0)] * (rows.ndim - 1)).reshape(count, -1, *rows.shape[1:])
+    return map_rows(run_chunk, (weights, bias), inputs, about=chunk_size, onto=onto)
 
 
 def _multiply_patches(images: jax.Array, kernel: jax.Array, strides: Pair, margins: tuple[Pair, ...]) -> jax.Array:

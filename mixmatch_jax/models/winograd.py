@@ -6,14 +6,15 @@ become 36 matrix products.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-Saved = tuple[jax.Array, jax.Array]
+Saved = tuple[jax.Array, "Weights"]
 
 _TILE = 4
 _INPUT_TRANSFORM = np.array(  # B'
@@ -33,32 +34,38 @@ _OUTPUT_TRANSFORM = np.array(  # A'
 _BOTH_KERNEL_AXES = np.kron(_KERNEL_TRANSFORM, _KERNEL_TRANSFORM)
 
 
-def convolution_with(kernel: jax.Array) -> Callable[[jax.Array], jax.Array]:
-    """Returns a function that convolves NHWC images with a `[3, 3, in, out]` kernel, with SAME padding."""
-    weights = _transform_kernel(lax.stop_gradient(kernel))
-    mirrored_weights = _transform_kernel(kernel[::-1, ::-1].swapaxes(2, 3))
-    return lambda images: _convolve(images, weights, mirrored_weights)
+class Weights(NamedTuple):
+    """A kernel in the transformed domain: `[36, in, out]`, and mirrored, `[36, out, in]`."""
+
+    forward: jax.Array
+    mirrored: jax.Array
+
+
+def transform(kernel: jax.Array) -> Weights:
+    """Prepares a `[3, 3, in, out]` kernel for `convolve`."""
+    return Weights(_transform_kernel(lax.stop_gradient(kernel)), _transform_kernel(kernel[::-1, ::-1].swapaxes(2, 3)))
 
 
 @jax.custom_vjp
-def _convolve(images: jax.Array, weights: jax.Array, mirrored_weights: jax.Array) -> jax.Array:
-    return _untile(_overlapping_tiles(images) @ weights, images.shape)
+def convolve(images: jax.Array, weights: Weights) -> jax.Array:
+    """Convolves NHWC images, with SAME padding."""
+    return _untile(_overlapping_tiles(images) @ weights.forward, images.shape)
 
 
-def _forward(images: jax.Array, weights: jax.Array, mirrored_weights: jax.Array) -> tuple[jax.Array, Saved]:
-    return _convolve(images, weights, mirrored_weights), (images, mirrored_weights)
+def _forward(images: jax.Array, weights: Weights) -> tuple[jax.Array, Saved]:
+    return convolve(images, weights), (images, weights)
 
 
-def _backward(saved: Saved, output_gradient: jax.Array) -> tuple[jax.Array, None, jax.Array]:
+def _backward(saved: Saved, output_gradient: jax.Array) -> tuple[jax.Array, Weights]:
     # The images' gradient is the output's gradient convolved with the mirrored kernel. That is bilinear,
     # so the kernel's gradient falls out of the same tiles, and reaches the kernel through its mirror image.
-    images, mirrored_weights = saved
+    images, weights = saved
     tiles = _overlapping_tiles(output_gradient)
-    weight_gradient = jnp.einsum("pto,pti->poi", tiles, _disjoint_tiles(images))
-    return _untile(tiles @ mirrored_weights, images.shape), None, weight_gradient
+    of_weights = Weights(jnp.zeros_like(weights.forward), jnp.einsum("pto,pti->poi", tiles, _disjoint_tiles(images)))
+    return _untile(tiles @ weights.mirrored, images.shape), of_weights
 
 
-_convolve.defvjp(_forward, _backward)
+convolve.defvjp(_forward, _backward)
 
 
 def _transform_kernel(kernel: jax.Array) -> jax.Array:
@@ -99,12 +106,24 @@ def _untile(products: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 
 def _combine(matrix: np.ndarray, parts: Sequence[jax.Array]) -> jax.Array:
     """Returns `matrix @ stack(parts)` as plain sums, which skip the zeros and beat a product this thin."""
-    rows = [
-        functools.reduce(jnp.add, [float(factor) * part for factor, part in zip(row, parts, strict=True) if factor])
-        for row in matrix
-    ]
+    rows = [_weighted_sum(row, parts) for row in matrix]
     # Without the barrier XLA fuses consecutive transforms, and recomputes the first for each use.
     return lax.optimization_barrier(jnp.stack(rows))
+
+
+def _weighted_sum(factors: np.ndarray, parts: Sequence[jax.Array]) -> jax.Array:
+    """Multiplies once for each size of factor, and never by 1."""
+    terms = []
+    for size in sorted({*np.abs(factors)} - {0}):
+        added, taken = (
+            [part for factor, part in zip(factors, parts, strict=True) if factor == each] for each in (size, -size)
+        )
+        if added:
+            total, factor = functools.reduce(lax.sub, taken, functools.reduce(lax.add, added)), size
+        else:
+            total, factor = functools.reduce(lax.add, taken), -size
+        terms.append(total if factor == 1 else lax.mul(total, np.asarray(factor, total.dtype)))
+    return functools.reduce(lax.add, terms)
 
 
 def tiles_along(size: int) -> int:
