@@ -1,6 +1,7 @@
 """Picks the command, and turns a user's mistake into a short message."""
 
 import argparse
+import gc
 import importlib
 import sys
 from collections.abc import Callable, Sequence
@@ -11,6 +12,9 @@ from absl.flags import argparse_flags
 
 import mixmatch_jax
 from mixmatch_jax.errors import UserError
+
+# At Python's default, collecting takes a quarter of the time spent on importing and tracing.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 COMMANDS = {
     "train": "Start, resume or extend a run.",
@@ -51,6 +55,7 @@ def run_program(main: Callable[[Sequence[str]], None]) -> NoReturn:
             return getattr(interrupt, "exit_status", 130)
         return 0
 
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     app.run(guarded, argv=sys.argv[:1])
 
 

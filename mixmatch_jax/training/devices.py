@@ -10,6 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.training.collectives import AXIS
+from mixmatch_jax.training.memory import release_freed_memory
 
 
 class Devices:
@@ -61,12 +62,20 @@ class Devices:
             donate_argnums=1,
         )
         one_for_each = np.zeros(len(self.local), np.int32)  # pmap needs something to map over.
-        return lambda donated, *others: mapped(one_for_each, donated, others)
+        compiled = False
 
-    def share_rows(
-        self, function: Callable[[PyTree, jax.Array], jax.Array]
-    ) -> Callable[[PyTree, np.ndarray], jax.Array]:
-        """Compiles `function(replicated, rows)` for this host alone, with rows given as `[devices, rows, ...]`."""
+        def run(donated: PyTree, *others: PyTree) -> PyTree:
+            nonlocal compiled
+            if not compiled:  # Apart from the first call, so that its memory does not come on top of the compiler's.
+                mapped.lower(one_for_each, donated, others).compile()
+                release_freed_memory()
+                compiled = True
+            return mapped(one_for_each, donated, others)
+
+        return run
+
+    def share_rows(self, function: Callable[[PyTree, PyTree], jax.Array]) -> Callable[[PyTree, PyTree], jax.Array]:
+        """Compiles `function(replicated, share)` for this host alone, with the shares given as `[devices, ...]`."""
         return jax.pmap(function, AXIS, in_axes=(None, 0), devices=self.local)
 
 

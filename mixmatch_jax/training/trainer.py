@@ -73,7 +73,7 @@ class Trainer:
         automatic = config.stream == "auto" and hosts.from_primary(lambda: not fits_on(self.devices, dataset.x_train))
         streamed = automatic or config.stream == "always"
         steps_in_window = max(WINDOW_BYTES // (feed.rows_per_step * dataset.x_train[0].nbytes), 1)
-        block = min(self._block_size(), steps_in_window if streamed else STEPS_PER_BLOCK)
+        block = min(self._block_size(own_model=model is not None), steps_in_window if streamed else STEPS_PER_BLOCK)
         self.stepper = Stepper(feed, self.learner, block, streamed)
         self._take_steps = self.devices.run_everywhere(self.stepper)
         self.latest_sample: Sample | None = None
@@ -130,7 +130,9 @@ class Trainer:
         variables = self.learner.classifier.initialize(key, self.example_shape)
         return self.learner.initial_state(variables, self.num_classes)
 
-    def _block_size(self) -> int:
+    def _block_size(self, own_model: bool) -> int:
+        if not own_model and (self.learner.classifier.tuned or self.devices.platform != "cpu"):
+            return STEPS_PER_BLOCK
         trace = self.learner.classifier.trace(self.state_shapes.weights.live_variables, self.example_shape)
         if (shape := trace.out_avals[0].shape) != (1, self.num_classes):
             raise UserError(f"The model must give {self.num_classes} logits an example, but gives {shape[1:]}.")
