@@ -4,6 +4,8 @@ import collections
 import contextlib
 import io
 import itertools
+import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,6 +22,7 @@ SUFFIXES += (".png", ".ppm", ".tif", ".tiff", ".webp")  # type: ignore[assignmen
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "JPEG2000", "AVIF")  # None starts another program.
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 _FILES_PER_TASK = 16
+_TINY_FILE_BYTES = 8192
 _SAMPLED_FOR_SHAPE = 200
 _MOST_ELONGATED = 4
 
@@ -46,14 +49,15 @@ def read_images(paths: Iterable[epath.Path], shape: Sequence[int], whites: White
 
     def read_some(some: list[epath.Path]) -> list[np.ndarray | UserError]:
         results: list[np.ndarray | UserError] = []
-        for path in some:
-            try:
-                results.append(read_image(path, shape, whites))
-            except UserError as error:
-                results.append(UserError(str(error)))  # Without the traceback, which holds on to the file.
+        with one_at_a_time if _is_tiny(some[0]) else contextlib.nullcontext():
+            for path in some:
+                try:
+                    results.append(read_image(path, shape, whites))
+                except UserError as error:
+                    results.append(UserError(str(error)))  # Without the traceback, which holds on to the file.
         return results
 
-    remaining, workers = iter(paths), joblib.cpu_count()
+    remaining, workers, one_at_a_time = iter(paths), joblib.cpu_count(), threading.Lock()
     with ThreadPoolExecutor(workers) as pool:
         tasks = (
             pool.submit(read_some, some) for some in iter(lambda: [*itertools.islice(remaining, _FILES_PER_TASK)], [])
@@ -62,6 +66,11 @@ def read_images(paths: Iterable[epath.Path], shape: Sequence[int], whites: White
         while ahead:
             ahead.extend(itertools.islice(tasks, 1))
             yield from ahead.popleft().result()
+
+
+def _is_tiny(path: epath.Path) -> bool:
+    """Reading such a file is mostly Python, so threads that share the work take twice as long as one."""
+    return os.path.isfile(path) and os.path.getsize(path) < _TINY_FILE_BYTES
 
 
 def typical_shape(paths: Sequence[epath.Path], largest_side: int) -> tuple[int, int, int]:

@@ -38,17 +38,19 @@ class RowMapper:
         results: list[jax.Array] = []
         for start in range(0, max(len(inputs), 1), at_once):
             part = inputs[start : start + at_once]
-            padded = np.pad(part, [(0, at_once - len(part))] + [(0, 0)] * (part.ndim - 1))
-            batches = padded.reshape(-1, devices, rows, *part.shape[1:]).swapaxes(0, 1)
-            results.append(self._mapped((variables, np.int32(-(-len(part) // (rows * devices)))), batches))
+            # JAX would copy a strided array itself, but a byte at a time.
+            batches = np.zeros((devices, at_once // rows // devices, rows, *part.shape[1:]), part.dtype)
+            for number, first in enumerate(firsts := range(0, len(part), rows)):
+                batches[number % devices, number // devices, : len(part) - first] = part[first : first + rows]
+            counts = np.array([len(firsts[device::devices]) for device in range(devices)], np.int32)
+            results.append(self._mapped(variables, (batches, counts)))
             jax.block_until_ready(results[-2:-1])  # One call runs ahead, so inputs cannot pile up.
-        return np.concatenate([np.swapaxes(np.asarray(each), 0, 1).reshape(at_once, -1) for each in results])[
-            : len(inputs)
-        ]
+        in_order = [np.asarray(result).swapaxes(0, 1).reshape(at_once, -1) for result in results]
+        return np.concatenate(in_order)[: len(inputs)]
 
-    def _map_batches(self, shared: tuple[PyTree, jax.Array], batches: jax.Array) -> jax.Array:
-        """Only the first so many batches hold inputs."""
-        variables, count = shared
+    def _map_batches(self, variables: PyTree, share: tuple[jax.Array, jax.Array]) -> jax.Array:
+        """Only the first so many of a device's batches hold inputs."""
+        batches, count = share
         one = self._function.eval_shape(variables, batches[0])
 
         def fill(number: jax.Array, outputs: jax.Array) -> jax.Array:

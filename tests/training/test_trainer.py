@@ -63,7 +63,7 @@ def test_a_short_last_batch_needs_no_second_program(digits):
         traced = []
         mapper = RowMapper(lambda _, rows: traced.append(len(rows)) or rows, Devices(jax.devices()[:2]))
         for count in counts:
-            np.testing.assert_array_equal(mapper((), digits.x_train[:count]), digits.x_train[:count].reshape(count, -1))
+            np.testing.assert_array_equal(mapper(0, digits.x_train[:count]), digits.x_train[:count].reshape(count, -1))
         return traced
 
     assert rows_traced(1297, 1, 700) == [512]
