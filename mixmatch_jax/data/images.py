@@ -38,10 +38,13 @@ def read_image(path: epath.Path, shape: Sequence[int], whites: Whites | None = N
     height, width, channels = shape
     with _opened(path) as image:
         image.draft(None, (2 * max(height, width),) * 2)  # A large JPEG decodes several times faster when shrunk.
-        upright = _on_white(_to_eight_bits(ImageOps.exif_transpose(image), whites or {})).convert(
-            "L" if channels == 1 else "RGB"
-        )
-        return np.asarray(ImageOps.fit(upright, (width, height), Image.Resampling.BICUBIC)).reshape(shape)
+        ImageOps.exif_transpose(image, in_place=True)
+        # Pillow copies an image even where nothing changes, and that counts for a tiny one.
+        if image.mode != (mode := "L" if channels == 1 else "RGB") or image.has_transparency_data:
+            image = _on_white(_to_eight_bits(image, whites or {})).convert(mode)
+        if image.size != (width, height):
+            image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
+        return np.asarray(image).reshape(shape)
 
 
 def read_images(paths: Iterable[epath.Path], shape: Sequence[int], whites: Whites) -> Iterator[np.ndarray | UserError]:
