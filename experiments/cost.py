@@ -31,7 +31,7 @@ def _step_flops(config: Config, data: Benchmark) -> float:
     shapes = (
         (rows, *data.example_shape),
         (rows, data.classes),
-        (config.method.unlabeled_views, rows, *data.example_shape),
+        (config.method.unlabeled_views, rows * config.method.unlabeled_ratio, *data.example_shape),
     )
     batch = Batch(*(jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes))  # type: ignore[arg-type]
     on_one_device = jax.vmap(learner.update, in_axes=None, axis_name=AXIS, axis_size=1)

@@ -1,4 +1,4 @@
-"""Everything to measure on a GPU, in parts of a few minutes: numerics, a short run, a profile, and speed."""
+"""What to measure on a GPU, in parts of a few minutes: numerics, a short run, a profile, speed, and the fast recipe."""
 
 import collections
 import dataclasses
@@ -36,7 +36,7 @@ VARIANTS: dict[str, tuple[dict[str, Any], str]] = {
     "streamed": ({"stream": "always"}, ""),
     "float32": ({"precision": "float32"}, ""),
 }
-PARTS = ("numerics", "resuming", "run", "profile", "benchmark", "variants")
+PARTS = ("numerics", "resuming", "run", "profile", "benchmark", "variants", "fast")
 
 
 def compare_numerics(dataset: Dataset) -> dict[str, Any]:
@@ -72,6 +72,12 @@ def short_run(config: Config, dataset: Dataset) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as workdir:
         result = train(config, workdir, data=dataset)
     return {"labels": config.labels, "test_images": len(dataset.y_test), **vars(result)}
+
+
+def fast_run(dataset: Dataset) -> dict[str, Any]:
+    """Does the fast recipe reach the paper's 11.08% error with 250 labels in five minutes?"""
+    run = short_run(configure("cifar10_fast", minutes=5, devices=1), dataset)
+    return run | {"reaches_the_paper": run["test_error"] <= 11.08 and run["seconds"] <= 300}
 
 
 def busiest_kernels(config: Config, dataset: Dataset, count: int = 30) -> dict[str, Any]:
@@ -127,6 +133,7 @@ def main(arguments: Sequence[str]) -> None:
             "contenders": race(paper._replace(rounds=5)),
         },
         "variants": compare_variants,
+        "fast": lambda: fast_run(dataset),
     }
     for name in given.only:
         results[name] = parts[name]()

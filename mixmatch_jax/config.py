@@ -41,13 +41,16 @@ class Config:
     shift: int = setting(4, "Shift images by up to this many pixels.", at_least=0, at_most=1024)
     border: Literal["reflect", "zero"] = setting("reflect", "What a shift brings into view.")
     flip: bool = setting(True, "Mirror half of the images.")
+    operations: int = setting(3, "RandAugment's operations on a strong view of an image.", at_least=0, at_most=32)
+    cutout: float = setting(0.5, "The largest share of each side that a strong view greys out.", at_least=0, at_most=1)
+    strong_labeled: bool = setting(False, "Give the labelled images the strong augmentation too.")
 
-    network: Literal["wide_resnet", "preact_resnet", "perceptron"] = setting(
-        "wide_resnet", "MixMatch's network, mixup's, or an MLP."
+    network: Literal["wide_resnet", "preact_resnet", "whitened", "perceptron"] = setting(
+        "wide_resnet", "MixMatch's network, mixup's, a small quick one, or an MLP."
     )
     filters: int = setting(32, "The width of the network's first stage.", at_least=1, at_most=2048)
     stages: int = setting(3, "Stages, each twice as wide as the last.", at_least=1, at_most=8)
-    blocks: int = setting(4, "Residual blocks in each stage, or the MLP's hidden layers.", at_least=1, at_most=200)
+    blocks: int = setting(4, "Blocks in each stage, or the MLP's hidden layers.", at_least=1, at_most=200)
     dropout: float = setting(0.0, "The share of the MLP's inputs that are dropped.", at_least=0, below=1)
     backbone: str = setting("", "DINOv2 weights, by hub name or folder, on whose features the network trains.")
     fine_tune: bool = setting(False, "Train the backbone too.")
@@ -57,6 +60,7 @@ class Config:
     )
 
     steps: int = setting(2**20, "The run's length. A larger value extends a run.", at_least=1, below=2**31)
+    minutes: float = setting(0.0, "In place of steps: as many as fit in this time. 0 is off.", at_least=0, at_most=1e6)
     batch_size: int = setting(
         64,
         "Labelled examples a step, over all devices. More than the preset's rescales its recipe.",
@@ -64,12 +68,20 @@ class Config:
         at_most=2**16,
     )
     seed: int = setting(0, "Seeds the weights, batches, augmentation and mixing.", at_least=0, below=2**32)
-    optimizer: Literal["adam", "sgd"] = setting("adam", "Adam, or SGD with momentum 0.9.")
-    schedule: Literal["constant", "stepped"] = setting("constant", "stepped divides the rate by 10 at 50% and 75%.")
+    optimizer: Literal["adam", "sgd", "nesterov", "muon"] = setting(
+        "adam", "sgd and nesterov have momentum 0.9. muon takes the convolutions, and leaves the rest to Adam."
+    )
+    schedule: Literal["constant", "stepped", "cosine", "linear"] = setting(
+        "constant", "stepped divides the rate by 10 at 50% and 75%. cosine ends at a fifth of it, and linear at 0."
+    )
     learning_rate: float = setting(0.002, "The optimizer's step size.", above=0)
-    warm_up_steps: int = setting(0, "Steps over which the rate rises from 0.", at_least=0, below=2**31)
+    warm_up_steps: int = setting(
+        0, "Steps in which the rate rises from 0. If it falls later, at most a tenth of all.", at_least=0, below=2**31
+    )
     weight_decay: float = setting(
-        0.02, "Adam: kernels shrink by this times the rate. SGD: L2 on all parameters.", at_least=0
+        0.02,
+        "adam, muon: kernels shrink by this times the rate. nesterov: L2 on them. sgd: on all.",
+        at_least=0,
     )
     ema_decay: float = setting(0.999, "Of the averaged weights, which are the ones scored.", at_least=0, below=1)
     warm_up_averages: bool = setting(True, "Let the EMA and the running statistics forget their initial values.")
@@ -88,7 +100,7 @@ class Config:
     profile: bool = setting(False, "Trace a few compiled steps into the workdir's profile folder.", identity=False)
     checkpoint_seconds: float = setting(120.0, "Seconds between checkpoints.", identity=False, at_least=0)
 
-    # The settings that `train` will suit to the data, each with the value that stands in for it until then.
+    # The settings that `train` will suit to the data or the budget, each with the value that stands in for it until then.
     open_settings: tuple[tuple[str, Any], ...] = dataclasses.field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -122,14 +134,14 @@ class Config:
         settings = dict(saved)
         name, method_settings = settings.pop("method"), settings.pop("method_settings")
         fields = [(field, object) for field in method_settings]
-        kind = METHODS.get(name) or dataclasses.make_dataclass(name, fields, bases=(Method,), frozen=True)
+        kind = METHODS.get(name) or dataclasses.make_dataclass(name, fields, bases=(Method,), frozen=True, kw_only=True)
         return cls(method=kind(**method_settings), **settings)
 
     def identity(self) -> dict[str, Any]:
         """Returns the settings that must not change between one sitting of a run and the next."""
         saved = self.to_json()
         free = {spec.name for spec in settings_of(self) if not spec.identity}
-        if not self.depends_on_length:
+        if self.minutes or not self.depends_on_length:
             free.add("steps")
         method_settings = {f"method.{name}": value for name, value in saved.pop("method_settings").items()}
         return {name: value for name, value in saved.items() if name not in free} | method_settings

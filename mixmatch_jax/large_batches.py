@@ -3,6 +3,7 @@
 from typing import Any
 
 from mixmatch_jax.config import Config
+from mixmatch_jax.methods import FreeMatch
 
 _SGD_WARM_UP = 0.025  # Of the recipe's length: 5 of mixup's 200 epochs.
 
@@ -21,7 +22,9 @@ def for_larger_batch(recipe: Config, batch_size: int) -> dict[str, Any]:
     lengths = ("steps", "warm_up_steps", "log_every", "eval_every")
     changes: dict[str, Any] = {name: -(-getattr(recipe, name) * recipe.batch_size // batch_size) for name in lengths}
     changes |= {"ema_decay": recipe.ema_decay**k, "statistics_pace": recipe.statistics_pace * k}
-    if recipe.optimizer == "sgd":
+    if isinstance(recipe.method, FreeMatch):
+        changes["threshold_decay"] = recipe.method.threshold_decay**k
+    if recipe.optimizer in ("sgd", "nesterov"):
         warm_up_steps = max(changes["warm_up_steps"], round(changes["steps"] * _SGD_WARM_UP))
         return changes | {"learning_rate": recipe.learning_rate * k, "warm_up_steps": warm_up_steps}
     return changes | {"learning_rate": recipe.learning_rate * k**0.5, "weight_decay": recipe.weight_decay * k**0.5}

@@ -9,6 +9,7 @@ from mixmatch_jax.data.sources import is_folder
 from mixmatch_jax.errors import UserError, unknown_name
 from mixmatch_jax.large_batches import for_larger_batch
 from mixmatch_jax.methods import Method, find_method, method_name
+from mixmatch_jax.sizing import SIZED_SETTINGS
 from mixmatch_jax.suiting import OPEN_SETTINGS
 
 Settings = dict[str, Any]
@@ -18,14 +19,15 @@ class Preset(NamedTuple):
     settings: Settings
     by_method: dict[str, Settings]  # Further overrides, of the configuration or of the method.
     method: str = "mixmatch"
-    suits_data: bool = False  # Whether the settings of `suiting` are left open.
+    left_open: tuple[str, ...] = ()  # The settings that `train` suits to the data or to the budget.
 
     def but(self, by_method: dict[str, Settings] | None = None, **settings: Any) -> "Preset":
         changes = by_method or {}
         merged = {name: self.by_method.get(name, {}) | changes.get(name, {}) for name in self.by_method | changes}
-        return Preset(self.settings | settings, merged, self.method, self.suits_data)
+        return Preset(self.settings | settings, merged, self.method, self.left_open)
 
 
+_FIXMATCH_OPTIMIZER = dict(optimizer="nesterov", learning_rate=0.03, weight_decay=5e-4, schedule="cosine")
 # The methods' own defaults are their published CIFAR-10 settings.
 _CIFAR10 = Preset(
     dict(data="cifar10", labels=250, validation=1),
@@ -33,6 +35,8 @@ _CIFAR10 = Preset(
         mean_teacher=dict(weight_decay=0.2),
         vat=dict(probe=1e-6),
         mixup=dict(alpha=0.5, per_example=True, keep_dominant=True, weight_decay=0.002),
+        fixmatch=_FIXMATCH_OPTIMIZER,
+        freematch=_FIXMATCH_OPTIMIZER,
     ),
 )
 _LARGE = _CIFAR10.but(filters=135, weight_decay=0.04, labels=4000)
@@ -57,6 +61,24 @@ _MIXUP = Preset(
 )
 # Minutes on two cores. VAT's radius keeps CIFAR-10's change for each pixel.
 _SMALL = Preset(dict(filters=16, blocks=1, batch_size=32, learning_rate=0.01, log_every=50), {})
+_FAST = Preset(
+    dict(
+        data="cifar10",
+        labels=250,
+        minutes=10,
+        steps=7000,
+        network="whitened",
+        filters=64,
+        stages=2,
+        blocks=2,
+        batch_size=32,
+    )
+    | dict(optimizer="muon", learning_rate=0.02, weight_decay=0.05, schedule="linear", warm_up_steps=20, ema_decay=0.97)
+    | dict(shift=3, operations=2, cutout=0.4, strong_labeled=True, log_every=100, eval_every=500, median_of=1),
+    dict(supervised=dict(batch_size=128, operations=3, cutout=0.5)),
+    method="fast_mixmatch",
+    left_open=SIZED_SETTINGS,
+)
 
 PRESETS = {
     "digits": _SMALL.but(
@@ -80,7 +102,7 @@ PRESETS = {
             network="perceptron", filters=256, blocks=1, dropout=0.2, learning_rate=0.001, log_every=50, median_of=1
         ),
         dict(mixmatch=dict(unlabeled_weight=15, alignment=0.2, ramp_examples=32_000)),
-        suits_data=True,
+        left_open=OPEN_SETTINGS,
     ),
     "scratch": _SMALL.but(
         dict(mixmatch=dict(unlabeled_weight=25, alignment=0.2, ramp_examples=16_000)),
@@ -88,12 +110,15 @@ PRESETS = {
         steps=1500,
         balance=0.5,
         median_of=1,
-    )._replace(suits_data=True),
+    )._replace(left_open=OPEN_SETTINGS),
     "fashion_mnist": _SMALL.but(
         dict(mixmatch=dict(unlabeled_weight=25, ramp_examples=16_000), vat=dict(radius=3)),
         **dict(data="fashion_mnist", labels=250, shift=2, steps=1500, eval_every=250, median_of=3),
     ),
     "cifar10": _CIFAR10,
+    "cifar10_fast": _FAST,
+    "cifar10_fixmatch": _CIFAR10._replace(method="fixmatch"),
+    "cifar10_freematch": _CIFAR10._replace(method="freematch"),
     "cifar10_large": _LARGE,
     "cifar10_ablation": _CIFAR10.but(dict(mixmatch=dict(unlabeled_weight=100, ramp_examples=2048 * 64)), split_seed=3),
     "cifar100": _LARGE.but(dict(mixmatch=dict(unlabeled_weight=150)), data="cifar100", labels=10_000),
@@ -124,7 +149,7 @@ def configure(
     preset = preset or default_preset(overrides.get("data"))
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
-    settings, by_method, default_method, suits_data = PRESETS[preset]
+    settings, by_method, default_method, openable = PRESETS[preset]
     method = method or default_method
     kind = find_method(method) if isinstance(method, str) else method
     chosen = kind() if isinstance(kind, type) else kind
@@ -136,8 +161,10 @@ def configure(
         raise unknown_name(f"setting for {method_name(chosen)}:", name, sorted(config_fields | method_fields))
 
     settings = settings | by_method.get(method_name(chosen), {})
-    if chosen is method:  # An instance already has its settings.
-        settings = {name: value for name, value in settings.items() if name not in method_fields}
+    if "steps" in overrides:
+        if overrides.get("minutes"):
+            raise UserError("Give the run's length as --steps or as --minutes, not both.")
+        settings["minutes"] = 0
     source = (settings | overrides)["data"]
     is_a_copy = preset != "digits" and PurePath(source).stem.lower() == settings["data"]
     if source != settings["data"] and not is_a_copy:
@@ -145,13 +172,17 @@ def configure(
     recipe = Config(**{name: value for name, value in settings.items() if name in config_fields})
     if (batch_size := Config(batch_size=overrides.get("batch_size", 1)).batch_size) > recipe.batch_size:
         optimizer = overrides.get("optimizer", recipe.optimizer)
-        settings |= for_larger_batch(dataclasses.replace(recipe, optimizer=optimizer), batch_size)
+        settings |= for_larger_batch(dataclasses.replace(recipe, optimizer=optimizer, method=chosen), batch_size)
+    if chosen is method:  # An instance already has its settings.
+        settings = {name: value for name, value in settings.items() if name not in method_fields}
     settings |= overrides
     method_settings = {name: settings.pop(name) for name in method_fields & settings.keys()}
     config = Config(preset=preset, method=dataclasses.replace(chosen, **method_settings), **settings)
     given = overrides.keys() | (method_fields if chosen is method else set())
+    if config.minutes:
+        openable = tuple(dict.fromkeys([*openable, "steps", "eval_every"]))
     values = config.to_json() | config.to_json()["method_settings"]
-    left_open = tuple((name, values[name]) for name in OPEN_SETTINGS if suits_data and name in values.keys() - given)
+    left_open = tuple((name, values[name]) for name in openable if name in values.keys() - given)
     return dataclasses.replace(config, open_settings=left_open)
 
 

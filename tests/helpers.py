@@ -71,7 +71,7 @@ def snapshot(folder):
 
 
 def flags(**settings):
-    return [f"--{name}={value}" for name, value in settings.items()]
+    return [f"--{name}={value}" for name, value in settings.items() if value is not None]
 
 
 def python(*arguments, cwd=ROOT, **environment):

@@ -46,6 +46,8 @@ def test_parameter_counts(preset, size):
         ("svhn", "mean_teacher", dict(unlabeled_weight=150, weight_decay=0.02)),
         ("svhn_extra", "mean_teacher", dict(unlabeled_weight=180, weight_decay=0.02)),
         ("svhn_extra", "pi_model", dict(unlabeled_weight=5, weight_decay=0.2)),
+        ("cifar10_fixmatch", None, dict(unlabeled_ratio=7, threshold=0.95, operations=3, cutout=0.5, steps=2**20)),
+        ("cifar10_freematch", None, dict(threshold_decay=0.999, fairness_weight=0.001, learning_rate=0.03)),
         ("mixup_cifar10", None, dict(alpha=1, per_example=False, keep_dominant=False, labels=None, ema_decay=0)),
     ],
 )
@@ -76,6 +78,33 @@ def test_the_mixup_papers_sgd():
         updates, state = optimizer.update({"bias": np.float32(1e-3)}, state, params)
         velocity = 0.9 * velocity + 1e-3 + 1e-4 * 2
         assert updates["bias"] == pytest.approx(-rate * velocity, rel=1e-5)
+
+
+def test_fixmatchs_sgd_has_nesterov_momentum_a_cosine_and_decay_on_kernels_alone():
+    optimizer = build_optimizer(configure("cifar10_fixmatch"))
+    params, gradient = {"kernel": np.float32(2), "bias": np.float32(2)}, {"kernel": 1e-3, "bias": 1e-3}
+    state, velocity, pull = optimizer.init(params), 0.0, np.array([1e-3 + 5e-4 * 2, 1e-3])
+    for step in range(4):
+        updates, state = optimizer.update(gradient, state, params, total_steps=4)
+        velocity = 0.9 * velocity + pull
+        expected = -0.03 * np.cos(7 * np.pi * step / (16 * 4)) * (pull + 0.9 * velocity)
+        np.testing.assert_allclose([updates["kernel"], updates["bias"]], expected, rtol=1e-5)
+
+
+def test_a_larger_batch_speeds_up_freematchs_averages_and_a_short_run_leaves_its_warm_up():
+    config = configure("cifar10_freematch", batch_size=128, steps=20)
+    assert config.method.threshold_decay == pytest.approx(0.999**2)
+    optimizer, one = build_optimizer(config), {"bias": np.float32(1)}
+    assert optimizer.update(one, optimizer.init(one), one)[0]["bias"] == pytest.approx(-0.06 / 2 * 1.9)
+
+
+def test_muon_evens_out_a_kernels_directions_and_leaves_the_rest_to_adam(rng):
+    optimizer = build_optimizer(configure("cifar10_fast", weight_decay=0, warm_up_steps=0, learning_rate=1))
+    gradient = {"kernel": np.float32(rng.normal(size=(3, 3, 8, 4)) * [1, 2, 4, 8]), "bias": np.float32([1, -9])}
+    updates, _ = jax.device_get(jax.jit(optimizer.update)(gradient, optimizer.init(gradient), gradient))
+    assert np.linalg.cond(updates["kernel"].reshape(-1, 4)) < 2
+    assert updates["bias"][0] < 0
+    assert updates["bias"][0] == pytest.approx(-updates["bias"][1], rel=1e-3)
 
 
 def test_corruption_touches_only_its_share_of_its_rows(digits):

@@ -37,10 +37,12 @@ def cases() -> Iterator[Case]:
     paper = step_case("step: the paper's", dict(preset="cifar10"), variants=CPU_VARIANTS)
     yield paper._replace(round_seconds=SECONDS_PER_CALL, rounds=5)
     for method in METHODS:
-        yield step_case(f"step: {method}", _SHALLOW | dict(method=method))
+        # The peer has only Adam. A batch of 16 is already 240 rows in FixMatch's pass.
+        settings = dict(optimizer="adam", batch_size=16) if METHODS[method].unlabeled_ratio > 1 else {}
+        yield step_case(f"step: {method}", _SHALLOW | dict(method=method) | settings)
     yield step_case("step: digits preset, 8x8", dict(preset="digits"), (8, 8, 1))
     yield step_case("step: fashion_mnist preset, 28x28", dict(preset="fashion_mnist"), (28, 28, 1))
-    yield step_case("step: large network, batch 8", dict(preset="cifar10_large", batch_size=8))
+    yield step_case("step: large network, batch 8", dict(preset="cifar10_large", batch_size=8, labels=250))
     yield step_case("step: 96x96 network, batch 8", dict(preset="stl10", batch_size=8), (96, 96, 3))
     yield step_case("step: own Linen module", _SHALLOW, own=True)
     yield step_case("step: 48x48", _SHALLOW, (48, 48, 3))

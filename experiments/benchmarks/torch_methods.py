@@ -10,10 +10,12 @@ from torch.nn import functional
 
 class Step(Protocol):
     method: Any  # Its settings.
+    state: dict[str, Tensor]
 
     def live(self, inputs: Tensor, track: bool = False) -> Tensor: ...
     def guess(self, inputs: Tensor, averaged: bool = False) -> Tensor: ...
     def mix(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]: ...
+    def distort(self, inputs: Tensor) -> Tensor: ...
     def weight(self) -> Tensor: ...
 
 
@@ -74,6 +76,51 @@ def mixmatch(step: Step, labeled: Tensor, targets: Tensor, views: list[Tensor]) 
     return functional.cross_entropy(logits[0], targets[:size]) + step.weight() * gap
 
 
+def fast_mixmatch(step: Step, labeled: Tensor, targets: Tensor, views: list[Tensor]) -> Tensor:
+    offsets, size = step.state.setdefault("offsets", torch.zeros_like(targets[0])), len(labeled)
+    aligned = functional.normalize(step.guess(views[0]) * offsets.exp(), p=1)
+    guess = functional.normalize(aligned ** (1 / step.method.temperature), p=1)
+    offsets += step.method.alignment * len(offsets) * (targets.mean(0) - guess.mean(0))
+    inputs, targets = step.mix(torch.cat([labeled, step.distort(views[1])]), torch.cat([targets, guess]))
+    losses = functional.cross_entropy(step.live(inputs, track=True), targets, reduction="none")
+    return losses[:size].mean() + step.weight() * losses[size:].mean()
+
+
+def fixmatch(step: Step, labeled: Tensor, targets: Tensor, views: list[Tensor]) -> Tensor:
+    loss, guess, strong = _one_pass(step, labeled, targets, views)
+    confidence, label = guess.max(1)
+    return loss + _trusted_loss(step, strong, label, confidence >= step.method.threshold)
+
+
+def freematch(step: Step, labeled: Tensor, targets: Tensor, views: list[Tensor]) -> Tensor:
+    def votes(probabilities: Tensor) -> Tensor:
+        return functional.one_hot(probabilities.argmax(1), probabilities.shape[1]).float()
+
+    def share_per_vote(prediction: Tensor, voted: Tensor) -> Tensor:
+        return functional.normalize((voted > 0) * prediction / voted.clamp(min=1e-12), p=1, dim=0)
+
+    loss, guess, strong = _one_pass(step, labeled, targets, views)
+    confidence, label = guess.max(1)
+    latest = torch.stack([confidence.mean().expand(guess.shape[1]), guess.mean(0), votes(guess).mean(0)])
+    averages = step.state.setdefault("averages", torch.full_like(latest, 1 / guess.shape[1]))
+    threshold, prediction, voted = averages.lerp_(latest, 1 - step.method.threshold_decay)
+    trusted = confidence >= (threshold * prediction / prediction.max())[label]
+    shares = share_per_vote(trusted.float() @ strong.softmax(1), trusted.float() @ votes(strong))
+    fairness = trusted.any() * (share_per_vote(prediction, voted) * (shares + 1e-12).log()).sum()
+    return loss + _trusted_loss(step, strong, label, trusted) + step.method.fairness_weight * fairness
+
+
+def _one_pass(step: Step, labeled: Tensor, targets: Tensor, views: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the labelled loss, the weak view's probabilities and the strong view's logits."""
+    logits = step.live(torch.cat([labeled, views[0], step.distort(views[1])]), track=True)
+    weak, strong = logits[len(labeled) :].chunk(2)
+    return functional.cross_entropy(logits[: len(labeled)], targets), weak.detach().softmax(1), strong
+
+
+def _trusted_loss(step: Step, strong: Tensor, label: Tensor, trusted: Tensor) -> Tensor:
+    return step.method.unlabeled_weight * (functional.cross_entropy(strong, label, reduction="none") * trusted).mean()
+
+
 def interleave(batches: list[Tensor]) -> list[Tensor]:
     count, rows = len(batches), len(batches[0])
     sizes = [rows // count + (chunk >= count - rows % count) for chunk in range(count)]
@@ -94,4 +141,7 @@ LOSSES: dict[str, tuple[Callable[[Step, Tensor, Tensor, list[Tensor]], Tensor], 
     "mean_teacher": (mean_teacher, 2),
     "ict": (ict, 1),
     "mixmatch": (mixmatch, 2),
+    "fast_mixmatch": (fast_mixmatch, 2),
+    "fixmatch": (fixmatch, 2),
+    "freematch": (freematch, 2),
 }

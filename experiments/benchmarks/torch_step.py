@@ -1,7 +1,7 @@
 """The train step in plain PyTorch.
 
 It is given every advantage that the JAX step has: the data lives on the device, augmentation is one batched
-gather, and the optimizer and the EMA are fused.
+gather, and the optimizer and the EMA are fused. The strong augmentation uses Pillow, within the step.
 """
 
 import copy
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from experiments.benchmarks.pillow_augment import rand_augment
 from experiments.benchmarks.torch_methods import LOSSES
 
 Variant = Literal["eager", "channels_last", "compiled", "compiled_graphed"]
@@ -42,6 +43,8 @@ class TorchStep:
         self.kernels = [param for param in self.params if param.ndim > 1]
         graphed = variant == "compiled_graphed"
         self.optimizer = torch.optim.Adam(self.params, self.config.learning_rate, fused=True, capturable=graphed)
+        self.unlabeled_rows = self.config.batch_size * getattr(self.method, "unlabeled_ratio", 1)
+        self.state: dict[str, Tensor] = {}
         self.seen = torch.zeros((), device=device)
         alphas = torch.full((2,), saved["method_settings"].get("alpha", 1.0), device=device)
         self.beta = torch.distributions.Beta(*alphas, validate_args=False)
@@ -66,6 +69,12 @@ class TorchStep:
         mixed = torch.lerp(inputs[partners], inputs, weights[..., None, None])
         return mixed, torch.lerp(targets[partners], targets, weights)
 
+    def distort(self, inputs: Tensor) -> Tensor:
+        """With Pillow on the host, as PyTorch implementations do it."""
+        pixels = ((inputs + 1) * 127.5).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+        distorted = np.stack([rand_augment(image, self.config.operations, self.config.cutout) for image in pixels])
+        return torch.tensor(distorted, device=self.device).permute(0, 3, 1, 2) / 127.5 - 1
+
     def weight(self) -> Tensor:
         config, method = self.config, self.method
         ramp = getattr(method, "ramp_examples", None) or method.ramp_fraction * config.steps * config.batch_size
@@ -74,8 +83,9 @@ class TorchStep:
     def _take_step(self) -> Tensor:
         size, config = self.config.batch_size, self.config
         labeled = torch.randint(config.labels or len(self.labels), (size,), device=self.device)
-        unlabeled = torch.randint(len(self.labels), (size,), device=self.device)
-        inputs, *views = self._augment(self.images[torch.cat([labeled, *[unlabeled] * self.views])]).split(size)
+        unlabeled = torch.randint(len(self.labels), (self.unlabeled_rows,), device=self.device)
+        moved = self._augment(self.images[torch.cat([labeled, *[unlabeled] * self.views])])
+        inputs, *views = moved.split([size, *[len(unlabeled)] * self.views])
         with torch.autocast(self.device, torch.bfloat16, enabled=self.device == "cuda", cache_enabled=False):
             loss = self.loss(self, inputs, self.one_hot[self.labels[labeled]], views)
         self.optimizer.zero_grad()

@@ -22,7 +22,7 @@ def add_flags(
         if spec.name in skip:
             continue
         default = getattr(defaults, spec.name)
-        shown = "suited to the data" if spec.name in left_open else {None: "all", "": "none"}.get(default, default)
+        shown = "suited to the run" if spec.name in left_open else {None: "all", "": "none"}.get(default, default)
         help_text = f"{spec.help} (default: {shown})".replace("%", "%%")
         common: dict[str, Any] = {"dest": spec.name, "default": argparse.SUPPRESS}
         if spec.type is bool:

@@ -67,7 +67,7 @@ def _preset_in(arguments: Sequence[str]) -> str | None:
 def _default_workdir(config: Config) -> str:
     """The same command finds the same folder, and a different run finds another."""
     source = absolute_source(config.data)
-    identity = json.dumps([config.identity(), source, config.hold_out], sort_keys=True)
+    identity = json.dumps([config.identity(), source, config.hold_out, config.open_settings], sort_keys=True)
     digest = hashlib.sha256(identity.encode()).hexdigest()[:6]
     return f"runs/{Path(source).stem}-{method_name(config.method)}-{digest}"
 

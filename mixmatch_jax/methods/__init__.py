@@ -6,6 +6,9 @@ from pathlib import Path
 
 from mixmatch_jax.errors import UserError, unknown_name
 from mixmatch_jax.methods.base import Batch, Method, Networks, Outcome, Output, Progress
+from mixmatch_jax.methods.fast_mixmatch import FastMixMatch
+from mixmatch_jax.methods.fixmatch import FixMatch
+from mixmatch_jax.methods.freematch import FreeMatch
 from mixmatch_jax.methods.ict import ICT
 from mixmatch_jax.methods.mean_teacher import MeanTeacher
 from mixmatch_jax.methods.mixmatch import MixMatch
@@ -26,6 +29,9 @@ METHODS: dict[str, type[Method]] = {
     "mean_teacher": MeanTeacher,
     "ict": ICT,
     "mixmatch": MixMatch,
+    "fast_mixmatch": FastMixMatch,
+    "fixmatch": FixMatch,
+    "freematch": FreeMatch,
 }
 
 
@@ -57,6 +63,9 @@ __all__ = [
     "METHODS",
     "VAT",
     "Batch",
+    "FastMixMatch",
+    "FixMatch",
+    "FreeMatch",
     "MeanTeacher",
     "Method",
     "MixMatch",

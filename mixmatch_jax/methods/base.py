@@ -20,7 +20,7 @@ class Batch(NamedTuple):
 
     labeled: jax.Array  # [rows, ...]
     targets: jax.Array  # [rows, classes], one-hot
-    unlabeled: jax.Array  # [views, rows, ...]
+    unlabeled: jax.Array  # [views, rows * unlabeled_ratio, ...], with the strong views last.
     mixer: Callable[[jax.Array, Pairing], jax.Array] | None = None  # For inputs that do not simply interpolate.
 
     def mix(self, inputs: jax.Array, pairing: Pairing) -> jax.Array:
@@ -66,6 +66,7 @@ class Method:
     """A way to turn a batch into a loss. Subclass it as a frozen dataclass whose fields are its settings."""
 
     depends_on_length: ClassVar[bool] = False  # True if the loss reads `fraction_done`.
+    unlabeled_ratio = 1  # Unlabelled examples for each labelled one. A subclass may make it a field.
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -73,6 +74,11 @@ class Method:
     @property
     def unlabeled_views(self) -> int:
         """How many independently augmented views of each unlabelled example the loss needs."""
+        return 0
+
+    @property
+    def strong_views(self) -> int:
+        """How many of those views, the last ones, also get RandAugment and Cutout."""
         return 0
 
     @property

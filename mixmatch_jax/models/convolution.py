@@ -36,7 +36,7 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, inputs: jax.Array | Activated, onto: jax.Array | None = None) -> jax.Array:
         """Returns the convolution, plus `onto` if given, which saves the tuned path a pass over memory."""
-        like, strides = raw_array(inputs), (self.stride, self.stride)
+        like = raw_array(inputs)
         shape = (self.size, self.size, like.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape).astype(like.dtype)
         margin = (self.size // 2, self.size // 2)
@@ -47,8 +47,22 @@ class Conv(nn.Module):
             # over the activations, and hand Adam rounding noise to amplify.
             bias = lax.stop_gradient(self.param("bias", nn.initializers.zeros, (self.features,))).astype(like.dtype)
 
-        if resolve_path(self.path, jax.default_backend()) == "tuned" and not self.is_initializing():
-            return tuned.convolve(inputs, kernel, bias, strides, padding, onto)
-        layouts = ("NHWC", "HWIO", "NHWC")
-        outputs = lax.conv_general_dilated(value_of(inputs), kernel, strides, padding, dimension_numbers=layouts)
-        return sum((term for term in (bias, onto) if term is not None), start=outputs)
+        return convolve(
+            inputs, kernel, self.stride, "plain" if self.is_initializing() else self.path, padding, bias, onto
+        )
+
+
+def convolve(
+    inputs: jax.Array | Activated,
+    kernel: jax.Array,
+    stride: int,
+    path: ConvolutionPath,
+    padding: str | tuple[tuned.Pair, tuned.Pair] = "SAME",
+    bias: jax.Array | None = None,
+    onto: jax.Array | None = None,
+) -> jax.Array:
+    strides, layouts = (stride, stride), ("NHWC", "HWIO", "NHWC")
+    if resolve_path(path, jax.default_backend()) == "tuned":
+        return tuned.convolve(inputs, kernel, bias, strides, padding, onto)
+    outputs = lax.conv_general_dilated(value_of(inputs), kernel, strides, padding, dimension_numbers=layouts)
+    return sum((term for term in (bias, onto) if term is not None), start=outputs)

@@ -14,9 +14,11 @@ from mixmatch_jax.methods import METHODS, method_name
 from mixmatch_jax.papers import BENCHMARKS, TABLES, Benchmark, Cell
 from mixmatch_jax.presets import PRESETS, configure
 from mixmatch_jax.report.records import Record
+from mixmatch_jax.sizing import SIZED_SETTINGS
 from mixmatch_jax.training.workdir import DataSummary
 
 _INCIDENTAL = ("seed", "split_seed", "steps")
+_ALIKE_LENGTHS = 1.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Group:
     def name(self) -> str:
         """The method, and whatever else tells this group from its preset."""
         manifest, usual = self.runs[0].manifest, self.preset.identity()
-        unremarkable = ("method", "labels", *_INCIDENTAL, *manifest.suited)
+        sized = SIZED_SETTINGS if self.config.network == "whitened" else ()  # They differ with the hardware.
+        unremarkable = ("method", "labels", *_INCIDENTAL, *{*manifest.suited} - {*sized})
         changes = [
             f"{name.removeprefix('method.')}={f'{value:g}' if isinstance(value, float) else value}"
             for name, value in self.config.identity().items()
@@ -62,11 +65,8 @@ class Group:
             changes.insert(0, self.config.preset)
         changes += [f"model={manifest.own_model['class']}"] if manifest.own_model else []
         changes += ["own optimizer"] if manifest.own_optimizer else []
-        changes += (
-            [f"steps={self.config.steps}"]
-            if self.config.steps != self.preset.steps and "steps" not in manifest.suited
-            else []
-        )
+        if self.config.steps != self.preset.steps and "steps" not in manifest.suited and not self.config.minutes:
+            changes.append(f"steps={self.config.steps}")
         return method_name(self.config.method) + (f" ({', '.join(changes)})" if changes else "")
 
     @property
@@ -103,6 +103,9 @@ class Group:
             caveats.append(
                 f"unfinished: {len(unfinished)} of {len(self.runs)} runs, at step {steps} of {self.config.steps:,}"
             )
+        lengths = sorted(run.manifest.config.steps for run in self.runs)
+        if lengths[-1] > _ALIKE_LENGTHS * lengths[0]:
+            caveats.append(f"timed runs of {lengths[0]:,} to {lengths[-1]:,} steps")
         if self.config.steps < full.steps and not full.open_settings:
             caveats.append(f"shortened: {self.config.steps:,} of {full.steps:,} steps")
         if not self.data.test_size:
@@ -129,7 +132,8 @@ def group_runs(runs: list[Record]) -> list[Group]:
     """Returns groups in the order of a table: by data, method and label count."""
     alike = collections.defaultdict(list)
     for run in runs:
-        identity = run.manifest.identity() | {"seed": None, "split_seed": None, "steps": run.manifest.config.steps}
+        steps = None if run.manifest.config.minutes else run.manifest.config.steps
+        identity = run.manifest.identity() | {"seed": None, "split_seed": None, "steps": steps}
         alike[json.dumps(identity, sort_keys=True)].append(run)
 
     def place(group: Group) -> tuple[Any, ...]:
@@ -147,7 +151,7 @@ def _published_cells() -> list[tuple[Cell, Config]]:
 
 def _recipe(config: Config) -> dict[str, Any]:
     """Leaves out what changes only rounding, or only the first hundredth of a paper's run."""
-    ignored = (*_INCIDENTAL, "precision", "warm_up_averages")
+    ignored = (*_INCIDENTAL, "minutes", "precision", "warm_up_averages")
     return {name: value for name, value in config.identity().items() if name not in ignored}
 
 

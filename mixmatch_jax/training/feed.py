@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mixmatch_jax.augment import Moves, ShiftFlip
-from mixmatch_jax.data import Scaling
+from mixmatch_jax.augment import Distortions, Moves, RandAugment, ShiftFlip
+from mixmatch_jax.config import Config
+from mixmatch_jax.data import Dataset, Scaling
 from mixmatch_jax.data.sampling import stream_rows
 from mixmatch_jax.methods import Batch
+from mixmatch_jax.training.collectives import all_rows, own_rows
 
 
 class Pools(NamedTuple):
@@ -28,29 +30,48 @@ class Picks(NamedTuple):
     labeled: jax.Array  # [rows] indices into the training set
     unlabeled: jax.Array
     moves: Moves  # For the labelled rows, then for each view.
+    distortions: Distortions | None  # For those of them that are strong.
 
 
 @dataclasses.dataclass(frozen=True)
 class Feed:
-    batch_size: int
-    unlabeled_views: int
+    config: Config
     num_classes: int
-    augmentation: ShiftFlip
     scaling: Scaling
+    weak: ShiftFlip
+    strong: RandAugment | None
+
+    @classmethod
+    def build(cls, config: Config, dataset: Dataset, scaling: Scaling) -> "Feed":
+        strong, wanted = None, config.method.strong_views or config.strong_labeled
+        if wanted and (config.operations or config.cutout) and dataset.x_train.ndim == 4:
+            (middle,), (reach,) = Scaling.fit(dataset.x_train, "range")
+            strong = RandAugment(config.operations, config.cutout, middle - reach, middle + reach)
+        weak = ShiftFlip(config.shift, config.flip, config.border)
+        return cls(config, len(dataset.class_names), scaling, weak, strong)
+
+    @property
+    def longest_stream(self) -> int:
+        """How many rows a step takes from the stream that gives most."""
+        return self.config.batch_size * self.config.method.unlabeled_ratio
+
+    @property
+    def rows_per_step(self) -> int:
+        return self.config.batch_size + (self.longest_stream if self.config.method.unlabeled_views else 0)
 
     def draw(self, key: jax.Array, step: jax.Array, pools: Pools) -> Picks:
         """`key` is the same for every step of a run."""
         labeled_key, unlabeled_key, move_key = jax.random.split(key, 3)
         labeled, unlabeled = (
-            pool[stream_rows(stream_key, step, batch_size=self.batch_size, pool_size=len(pool))]
-            for stream_key, pool in ((labeled_key, pools.labeled), (unlabeled_key, pools.unlabeled))
+            jnp.asarray(pool)[stream_rows(stream_key, step, batch_size=size, pool_size=len(pool))]
+            for stream_key, size, pool in (
+                (labeled_key, self.config.batch_size, pools.labeled),
+                (unlabeled_key, self.longest_stream, pools.unlabeled),
+            )
         )
-        count = (1 + self.unlabeled_views) * self.batch_size
-        return Picks(labeled, unlabeled, self.augmentation.draw(jax.random.fold_in(move_key, step), count))  # type: ignore[arg-type]
-
-    @property
-    def rows_per_step(self) -> int:
-        return self.batch_size * (2 if self.unlabeled_views else 1)
+        step_key, is_strong = jax.random.fold_in(move_key, step), self._are_strong()
+        distortions = self.strong.draw(jax.random.fold_in(step_key, 2), is_strong.sum()) if self.strong else None
+        return Picks(labeled, unlabeled, self.weak.draw(step_key, len(is_strong)), distortions)
 
     def rows(self, picks: Picks) -> jax.Array:
         """Returns the rows of the training set that a step reads."""
@@ -58,8 +79,27 @@ class Feed:
 
     def batch(self, pools: Pools, picks: Picks, places: jax.Array | None = None) -> Batch:
         """`places` says where in `pools.inputs` the step's rows are, if that is not the whole training set."""
-        labeled, unlabeled = jnp.split(self.rows(picks) if places is None else places, [self.batch_size])
-        places = jnp.concatenate([labeled, *[unlabeled] * self.unlabeled_views])
-        inputs = self.scaling(self.augmentation.apply(jnp.asarray(pools.inputs)[places], picks.moves))
-        inputs = inputs.reshape(-1, self.batch_size, *inputs.shape[1:])
-        return Batch(inputs[0], jax.nn.one_hot(pools.labels[picks.labeled], self.num_classes), inputs[1:])
+        size, views = self.config.batch_size, self.config.method.unlabeled_views
+        labeled, unlabeled = jnp.split(self.rows(picks) if places is None else places, [size])
+        inputs = self.weak.apply(
+            jnp.asarray(pools.inputs)[jnp.concatenate([labeled, *[unlabeled] * views])], picks.moves
+        )
+        if self.strong:
+            inputs = self._distort(self.strong, inputs, picks.distortions)
+        labeled, unlabeled = jnp.split(self.scaling(inputs), [size])
+        targets = jax.nn.one_hot(pools.labels[picks.labeled], self.num_classes)
+        return Batch(labeled, targets, unlabeled.reshape(views, self.longest_stream, *inputs.shape[1:]))
+
+    def _are_strong(self) -> np.ndarray:
+        """For the labelled rows, then for each view."""
+        config, method = self.config, self.config.method
+        views = np.arange(method.unlabeled_views) >= method.unlabeled_views - method.strong_views
+        return np.append(np.full(config.batch_size, config.strong_labeled), views.repeat(self.longest_stream))
+
+    def _distort(self, strong: RandAugment, inputs: jax.Array, distortions: Distortions | None) -> jax.Array:
+        """This costs enough to be shared out between the devices."""
+        first = self.config.batch_size * self.config.strong_labeled
+        leading, weak, trailing = jnp.split(inputs, [first, first + np.sum(~self._are_strong())])
+        own = jax.tree.map(lambda rows: own_rows(rows[None])[0], (jnp.concatenate([leading, trailing]), distortions))
+        leading, trailing = jnp.split(all_rows(strong.apply(*own)[None])[0], [first])
+        return jnp.concatenate([leading, weak, trailing])

@@ -20,12 +20,14 @@ from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.methods import Method, method_name
 from mixmatch_jax.models.dinov2 import Backbone
 from mixmatch_jax.models.vision_transformer import VisionTransformer
+from mixmatch_jax.sizing import sized_to_budget
 from mixmatch_jax.storage import as_path
 from mixmatch_jax.suiting import open_names, suit_to_data
 from mixmatch_jax.training import hosts
 from mixmatch_jax.training.encoder import Encoder
 from mixmatch_jax.training.interrupts import deferred_signals
 from mixmatch_jax.training.journal import Journal
+from mixmatch_jax.training.pacing import paced, settled_in, with_one_length
 from mixmatch_jax.training.result import Result
 from mixmatch_jax.training.sitting import Sitting
 from mixmatch_jax.training.trainer import Trainer
@@ -42,7 +44,7 @@ def train(
     optimizer: optax.GradientTransformation | None = None,
     quiet: bool = False,
 ) -> Result:
-    """Trains until `config.steps`, going on from the latest checkpoint in `workdir` if there is one.
+    """Trains for `config.steps` or `config.minutes`, going on from the latest checkpoint in `workdir` if there is one.
 
     On several hosts, each makes the same call and gets the same result.
 
@@ -63,12 +65,15 @@ def train(
         if not quiet and dataset.notes:
             print(*dataset.notes, sep="\n", file=sys.stderr)
         config = dataclasses.replace(config, method=method or config.method, data=absolute_source(source))
-        suited, config = tuple(sorted(open_names(config))), suit_to_data(config, dataset)
+        config = with_one_length(config)
+        suited, settled = tuple(sorted(open_names(config))), hosts.from_primary(lambda: settled_in(workdir, config))
+        config = sized_to_budget(config, jax.default_backend(), config.devices or jax.device_count())
+        config = dataclasses.replace(suit_to_data(config, dataset), **settled)
         scaling = Scaling.fit(dataset.x_train, "range" if config.backbone else config.scaling)
         scaling.check_units(dataset.x_test, "x_test")
         manifest = Manifest(config, DataSummary.of(dataset), scaling, plain_value(model), optimizer is not None, suited)
         hosts.check_agreement(config.to_json() | manifest.identity())
-        hosts.from_primary(lambda: check_same_run(workdir, manifest))  # Features can take minutes.
+        hosts.from_primary(lambda: check_same_run(workdir, manifest, paced=bool(settled)))  # Features can take minutes.
 
         backbone = _load_backbone(config, workdir, dataset) if config.backbone else None
         inputs = dataset
@@ -76,7 +81,13 @@ def train(
             inputs = _made_once(lambda: Encoder(backbone, manifest.scaling).encode(dataset, quiet))
             scaling = Scaling.fit(inputs.x_train, config.scaling)
             manifest = manifest._replace(feature_scaling=scaling)
+        prepared = time.monotonic()  # A first download must not shorten a timed run for good.
         trainer = Trainer(config, inputs, model=model, optimizer=optimizer, backbone=backbone, scaling=scaling)
+        if config.minutes and not settled:
+            if not quiet:
+                print(f"Compiling, and timing how many steps fit in {config.minutes:g} minutes.", file=sys.stderr)
+            trainer.config = paced(trainer, prepared, space_evaluations="eval_every" in suited)
+            manifest = manifest._replace(config=trainer.config)
 
         with Journal(workdir, manifest, backbone) as journal, deferred_signals() as signals:
             sitting = Sitting(trainer, journal, dataset, started)
@@ -132,7 +143,9 @@ def _describe(trainer: Trainer, workdir: epath.Path, done: int) -> str:
     unlabeled = f" and {len(split.unlabeled):,} unlabelled" if config.method.unlabeled_views else ""
     action = "Starting" if not done else f"Resuming at step {done:,}" if done < config.steps else "Already finished"
     streamed = ", streaming from the host" if trainer.stepper.streamed else ""
+    undistorted = config.method.strong_views and len(trainer.example_shape) != 3
+    note = " These inputs are not images, so strong views differ by dropout alone." if undistorted else ""
     return (
         f"{action} in {workdir}: {method_name(config.method)} on {len(split.labeled):,} labelled{unlabeled} "
-        f"examples of {trainer.num_classes} classes, with {trainer.devices}{streamed}."
+        f"examples of {trainer.num_classes} classes, with {trainer.devices}{streamed}.{note}"
     )

@@ -1,41 +1,74 @@
-"""The papers' optimizers."""
+"""The papers' optimizers and schedules, and Muon."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
+from jax.typing import ArrayLike
 
 from mixmatch_jax.config import Config
 from mixmatch_jax.core import linear_ramp
 from mixmatch_jax.core.labels import PyTree
 
+_LONGEST_WARM_UP = 0.1  # Of the run.
+_SCHEDULES = {  # From the share of the run that is done to a factor for the rate.
+    "constant": lambda done: 1.0,
+    "stepped": lambda done: 0.1 ** (jnp.float32(done >= 0.5) + jnp.float32(done >= 0.75)),
+    "cosine": lambda done: jnp.cos(7 / 16 * jnp.pi * done),
+    "linear": lambda done: 1 - done,
+}
 
-def build_optimizer(config: Config) -> optax.GradientTransformation:
+
+def build_optimizer(config: Config) -> optax.GradientTransformationExtraArgs:
+    """Its `update` also takes the run's length, so that one compiled step serves any."""
+
+    def update(
+        gradient: PyTree, state: Any, params: PyTree = None, *, total_steps: ArrayLike = config.steps, **_: Any
+    ) -> tuple[PyTree, optax.OptState]:
+        return _for_length(config, total_steps).update(gradient, state, params)
+
+    return optax.GradientTransformationExtraArgs(_for_length(config, config.steps).init, update)
+
+
+def _for_length(config: Config, total_steps: ArrayLike) -> optax.GradientTransformation:
+    def rate(step: Any) -> jax.Array:
+        # A run that has been cut short must still leave its warm-up. At a constant rate it may yet be extended.
+        longest = jnp.inf if config.schedule == "constant" else jnp.ceil(_LONGEST_WARM_UP * total_steps)
+        warmed_up = linear_ramp(step + 1, jnp.minimum(config.warm_up_steps, longest))
+        return config.learning_rate * warmed_up * _SCHEDULES[config.schedule](linear_ramp(step, total_steps))
+
+    optimizer = _named_optimizer(config, rate)
     if not config.fine_tune:
-        return _papers_optimizer(config)
+        return optimizer
     slow_down = optax.masked(
         optax.scale(config.backbone_rate), lambda params: {key: key == "backbone" for key in params}
     )
-    return optax.chain(_papers_optimizer(config), slow_down)
+    return optax.chain(optimizer, slow_down)
 
 
-def _papers_optimizer(config: Config) -> optax.GradientTransformation:
-    rate = _schedule(config)
+def _named_optimizer(config: Config, rate: optax.Schedule) -> optax.GradientTransformation:
     if config.optimizer == "sgd":
         return optax.chain(optax.add_decayed_weights(config.weight_decay), optax.sgd(rate, momentum=0.9))
+    if config.optimizer == "nesterov":
+        decay = optax.add_decayed_weights(config.weight_decay, mask=_are_kernels)
+        return optax.chain(decay, optax.sgd(rate, momentum=0.9, nesterov=True))
     shrink = _shrink_kernels(lambda step: config.weight_decay * rate(step))
+    if config.optimizer == "muon":
+        return optax.chain(_muon(rate), shrink)
     return optax.chain(_tensorflow_adam(), optax.scale_by_learning_rate(rate), shrink)
 
 
-def _schedule(config: Config) -> optax.Schedule:
-    drops = [config.steps / 2, config.steps * 3 / 4] if config.schedule == "stepped" else []
+def _muon(rate: optax.Schedule) -> optax.GradientTransformation:
+    """Muon (Jordan et al. 2024) for convolution kernels, with updates as large as Adam's, and Adam for the rest."""
+    as_matrix = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 2), output_axis=3)
 
-    def rate(step: Any) -> jax.Array:
-        warmed_up = linear_ramp(step + 1, config.warm_up_steps)
-        return config.learning_rate * warmed_up * 0.1 ** sum(jnp.float32(step >= drop) for drop in drops)
+    def convolutions(params: PyTree) -> PyTree:
+        return jax.tree.map(lambda param: as_matrix if param.ndim == 4 else None, params)
 
-    return rate
+    return optax.contrib.muon(
+        rate, ns_steps=3, beta=0.9, consistent_rms=0.2, muon_weight_dimension_numbers=convolutions
+    )
 
 
 def _tensorflow_adam(b2: float = 0.999, eps: float = 1e-8) -> optax.GradientTransformation:
@@ -51,9 +84,13 @@ def _shrink_kernels(rate: optax.Schedule) -> optax.GradientTransformation:
     """Scales the kernels, and no other parameter, by `1 - rate` after their update."""
 
     def shrink_all(updates: PyTree, step: Any, params: PyTree = None) -> tuple[PyTree, jax.Array]:
-        def shrink(path: tuple[jax.tree_util.DictKey, ...], update: jax.Array, param: jax.Array) -> jax.Array:
-            return update - rate(step) * (param + update) if path[-1].key == "kernel" else update
+        def shrink(is_kernel: bool, update: jax.Array, param: jax.Array) -> jax.Array:
+            return update - rate(step) * (param + update) if is_kernel else update
 
-        return jax.tree.map_with_path(shrink, updates, params), step + 1
+        return jax.tree.map(shrink, _are_kernels(params), updates, params), step + 1
 
     return optax.GradientTransformation(lambda params: jnp.int32(0), shrink_all)
+
+
+def _are_kernels(params: PyTree) -> PyTree:
+    return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)

@@ -26,7 +26,7 @@ def set_up(config: Config | None = None, cluster: Cluster | None = None) -> None
     hosts = (cluster or Cluster()).join() if config or cluster else 1
     config = config or Config()
     rows = config.batch_size // hosts
-    cores = min(joblib.cpu_count(), rows // _FEWEST_ROWS_PER_CORE)
+    cores = min(joblib.cpu_count(), rows * config.method.unlabeled_ratio // _FEWEST_ROWS_PER_CORE)
     count = min(-(-config.devices // hosts) if config.devices else largest_divisor(rows, cores), _MAX_CPU_DEVICES)
     try:
         jax.config.update("jax_num_cpu_devices", count)

@@ -10,7 +10,6 @@ from tqdm.auto import tqdm
 
 from mixmatch_jax.data import Dataset
 from mixmatch_jax.training import hosts
-from mixmatch_jax.training.checkpoints import zeros_like
 from mixmatch_jax.training.interrupts import Interrupted
 from mixmatch_jax.training.journal import Journal
 from mixmatch_jax.training.logs import Line
@@ -35,9 +34,7 @@ class Sitting:
         self._trainer, self._config, self._journal = trainer, trainer.config, journal
         hosts.from_primary(lambda: journal.open(trainer.split, trainer.state_shapes, images))
         state, self._tally = journal.restored or (None, Tally())
-        if state is None:
-            state = trainer.initial_state() if hosts.is_primary() else zeros_like(trainer.state_shapes)
-        self._state, journal.restored = trainer.devices.replicate(hosts.share_tree(state)), None
+        self._state, journal.restored = trainer.shared_state(state), None
         self.step = int(self._state.step)
         self._run_started = started - self._tally.seconds
         self._seconds_per_step: float | None = None

@@ -1,6 +1,7 @@
 """The train step (sample, augment, update) and its loop, as one device runs them."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -24,17 +25,18 @@ class Stepper:
     block: int  # The most steps in one call. With 1 there is no loop.
     streamed: bool = False  # Whether `pools.inputs` holds just the rows that `rows_of_block` names.
 
-    def __call__(self, state: TrainState, pools: Pools, key: jax.Array, count: jax.Array) -> Stepped:
-        """Takes `count` steps, which must not cross a multiple of `block`.
+    def __call__(self, state: TrainState, pools: Pools, key: jax.Array, count: jax.Array, length: jax.Array) -> Stepped:
+        """Takes `count` of a run's `length` steps. They must not cross a multiple of `block`.
 
-        The count is traced, so a short last call needs no second compilation. Row `step % block` of each
-        metric belongs to that step, and the sample to the last.
+        Both numbers are traced, so neither a short last call nor another length needs a second compilation.
+        Row `step % block` of each metric belongs to that step, and the sample to the last.
         """
         # Drawing for the whole block at once keeps the samplers' small loops out of the step. Blocks start
         # at fixed steps, so that a step's arithmetic does not depend on where a run was resumed.
         first = state.step % self.block
         choices = jax.vmap(lambda step: self._draw(key, step, pools))(state.step - first + jnp.arange(self.block))
-        train_step = jax.jit(self._step)  # So that it is traced once, for the shapes and for the loop.
+        learner = dataclasses.replace(self.learner, total_steps=length)
+        train_step = jax.jit(functools.partial(self._step, learner))  # Traced once, for the shapes and for the loop.
 
         def choices_at(row: jax.Array) -> tuple[Picks, Draws]:
             return jax.tree.map(lambda leaf: leaf[row], choices)
@@ -58,13 +60,13 @@ class Stepper:
 
     def _draw(self, key: jax.Array, step: jax.Array, pools: Pools) -> tuple[Picks, Draws]:
         feed_key, update_key = jax.random.split(key)
-        draws = self.learner.draw(jax.random.fold_in(update_key, step), self.feed.batch_size)
+        draws = self.learner.draw(jax.random.fold_in(update_key, step), self.feed.config.batch_size)
         return self.feed.draw(feed_key, step, pools), draws
 
-    def _step(self, state: TrainState, pools: Pools, picks: Picks, draws: Draws) -> Stepped:
+    def _step(self, learner: Learner, state: TrainState, pools: Pools, picks: Picks, draws: Draws) -> Stepped:
         count = self.feed.rows_per_step
         places = state.step % self.block * count + jnp.arange(count) if self.streamed else None
-        state, outcome = self.learner.update(state, self.feed.batch(pools, picks, places), draws)
+        state, outcome = learner.update(state, self.feed.batch(pools, picks, places), draws)
         metrics = {"loss": outcome.loss, **outcome.metrics}
         if outcome.guess is not None:
             metrics |= _score_guesses(outcome.guess, jnp.asarray(pools.labels)[picks.unlabeled])

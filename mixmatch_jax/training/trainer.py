@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import optax
 
-from mixmatch_jax.augment import ShiftFlip
 from mixmatch_jax.config import Config
 from mixmatch_jax.data import Dataset, Scaling, make_split
 from mixmatch_jax.data.corruption import corrupt
@@ -17,6 +16,7 @@ from mixmatch_jax.data.splits import balanced
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.models.dinov2 import Backbone
 from mixmatch_jax.training import hosts
+from mixmatch_jax.training.checkpoints import zeros_like
 from mixmatch_jax.training.classifier import Classifier
 from mixmatch_jax.training.devices import Devices
 from mixmatch_jax.training.evaluation import Predictor
@@ -55,8 +55,7 @@ class Trainer:
         self.scaling = scaling or Scaling.fit(dataset.x_train, config.scaling)
 
         classifier = Classifier.build(config, self.num_classes, self.devices.platform, model, backbone)
-        augmentation = ShiftFlip(config.shift, config.flip, config.border)
-        feed = Feed(config.batch_size, config.method.unlabeled_views, self.num_classes, augmentation, self.scaling)
+        feed = Feed.build(config, dataset, self.scaling)
         optimizer = optimizer or build_optimizer(config)
         self.learner = Learner(
             classifier,
@@ -97,6 +96,11 @@ class Trainer:
                 params["backbone"] = jax.tree.map(jax.numpy.array, self._backbone.params)
         return self.devices.replicate(state)
 
+    def shared_state(self, restored: TrainState | None = None) -> TrainState:
+        """Returns on every host the state that host 0 has restored, or else its initial one."""
+        state = restored or (self.initial_state() if hosts.is_primary() else zeros_like(self.state_shapes))
+        return self.devices.replicate(hosts.share_tree(state))
+
     def advance(self, state: TrainState, steps: int) -> tuple[TrainState, dict[str, np.ndarray]]:
         """Takes `steps` steps, using up `state`. Each metric has a row for each step."""
         block, start = self.stepper.block, int(state.step)
@@ -104,7 +108,8 @@ class Trainer:
         tables = []
         for first, last in itertools.pairwise(edges):
             pools = self.pools._replace(inputs=self._windows[first // block]) if self.stepper.streamed else self.pools
-            state, table, self.latest_sample = self._take_steps(state, pools, self.key, np.int32(last - first))
+            count, length = np.int32(last - first), np.int32(self.config.steps)
+            state, table, self.latest_sample = self._take_steps(state, pools, self.key, count, length)
             tables.append(table)
         taken = slice(start % block, start % block + steps)
         return state, jax.tree.map(lambda *columns: np.concatenate(columns)[taken], *jax.device_get(tables))
@@ -147,5 +152,5 @@ class Trainer:
                 f"Examples of shape {self.example_shape} are not images. Reshape them to [height, width, channels], "
                 "or use --network perceptron or your own model, with --shift 0 and --noflip."
             )
-        if config.steps * config.batch_size > MAX_STREAM_LENGTH:
-            raise UserError(f"--steps times --batch_size is over the limit of {MAX_STREAM_LENGTH:,} examples.")
+        if not config.minutes and config.steps * config.batch_size * config.method.unlabeled_ratio > MAX_STREAM_LENGTH:
+            raise UserError(f"--steps times the rows of a batch is over the limit of {MAX_STREAM_LENGTH:,} examples.")

@@ -30,7 +30,7 @@ class Learner:
     classifier: Classifier
     method: Method
     optimizer: optax.GradientTransformation
-    total_steps: int
+    total_steps: int | jax.Array
     ema_decay: float
     warm_up_averages: bool
     statistics_pace: float = 1.0
@@ -48,7 +48,9 @@ class Learner:
     def update(self, state: TrainState, batch: Batch, draws: Draws) -> tuple[TrainState, Outcome]:
         """Takes one step."""
         gradient, outcome = self.gradient(state, batch, draws)
-        updates, optimizer_state = self.optimizer.update(gradient, state.optimizer_state, state.weights.params)
+        updates, optimizer_state = optax.with_extra_args_support(self.optimizer).update(
+            gradient, state.optimizer_state, state.weights.params, total_steps=self.total_steps
+        )
         params = optax.apply_updates(state.weights.params, updates)
         ema_step_size = 1 - self._decay(self.ema_decay, state.step)
         ema_params = optax.incremental_update(params, state.weights.ema_params, ema_step_size)

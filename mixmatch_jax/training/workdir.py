@@ -106,7 +106,8 @@ def claim(workdir: epath.Path, manifest: Manifest) -> Iterator[Callable[[], None
         yield check_lock
 
 
-def check_same_run(workdir: epath.Path, manifest: Manifest) -> None:
+def check_same_run(workdir: epath.Path, manifest: Manifest, paced: bool = True) -> None:
+    """`paced` is false while a run's minutes have yet to become steps."""
     if workdir.exists() and not workdir.is_dir():
         raise UserError(f"{workdir} is a file. --workdir must be a folder.")
     if not (workdir / "config.json").exists():
@@ -116,6 +117,8 @@ def check_same_run(workdir: epath.Path, manifest: Manifest) -> None:
     saved_manifest = Manifest.read(workdir)
     # The length is added because the saved settings of an outside method cannot say if it matters.
     saved, wanted = {"steps": saved_manifest.config.steps} | saved_manifest.identity(), manifest.identity()
+    if manifest.config.minutes and paced:  # Another process may have settled the length meanwhile.
+        wanted["steps"] = manifest.config.steps
     differing = [name for name in wanted if name in saved and saved[name] != wanted[name]]
     if differing == ["steps"]:
         raise UserError(

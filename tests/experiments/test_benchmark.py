@@ -11,6 +11,10 @@ from mixmatch_jax.core import interleave
 from mixmatch_jax.methods import METHODS
 from tests.helpers import TINY_NETWORK
 
+FEWER_ROWS = {
+    name: dict(unlabeled_ratio=1, unlabeled_weight=0.1) for name in METHODS if METHODS[name].unlabeled_ratio > 1
+}
+
 
 @pytest.fixture
 def torch():
@@ -52,7 +56,7 @@ def test_the_baseline_learns(torch, digits, method):
     from experiments.benchmarks.torch_step import TorchStep
 
     torch.manual_seed(0)
-    config = configure("digits", method=method, labels=None, filters=8, stages=1)
+    config = configure("digits", method=method, labels=None, filters=8, stages=1, **FEWER_ROWS.get(method, {}))
     model = WideResNet(SimpleNamespace(**config.to_json()), 1, 10)
     step = TorchStep(config.to_json(), model, np.uint8(digits.x_train * 15), digits.y_train, "eager", "cpu")
     losses = [float(step()) for _ in range(100)]

@@ -20,7 +20,7 @@ GENTLER = {METHODS["ict"]: dict(unlabeled_weight=10), METHODS["pseudo_label"]: d
 
 
 def configured(kind, **settings):
-    return small_config(method=kind, steps=150, log_every=50, eval_every=50, **GENTLER.get(kind, {}), **settings)
+    return small_config(method=kind, steps=150, log_every=50, eval_every=50, **GENTLER.get(kind, {}) | settings)
 
 
 def test_it_learns_and_resumes_exactly(kind, tmp_path, digits):
@@ -49,15 +49,17 @@ def test_it_agrees_on_one_and_two_devices(kind, digits):
 def test_its_targets_get_no_gradient(kind, rng):
     """Guesses and mixed targets must not depend on the live weights, though the loss must."""
     method, weights = configured(kind).method, rng.normal(size=(5, 3)).astype(np.float32)
-    inputs = jnp.asarray(rng.normal(size=(1 + method.unlabeled_views, 6, 5)))
-    batch = Batch(inputs[0], jnp.eye(3)[np.arange(6) % 3], inputs[1:])
+    labeled, views = rng.normal(size=(6, 5)), rng.normal(size=(method.unlabeled_views, 6 * method.unlabeled_ratio, 5))
+    batch = Batch(jnp.asarray(labeled), jnp.eye(3)[np.arange(6) % 3], jnp.asarray(views))
 
     def outcome(live):
         def network(matrix):
             return lambda passes: Output(passes @ matrix, {})
 
         networks = Networks(network(live), network(weights), network(weights))
-        return method.loss(networks, batch, method.draw(jax.random.key(0), 6), Progress(1e9, 1.0, ()))
+        return method.loss(
+            networks, batch, method.draw(jax.random.key(0), 6), Progress(1e9, 1.0, method.initial_state(3))
+        )
 
     def targets(live):
         result = outcome(live)

@@ -91,6 +91,42 @@ def vat(w, draws, xi=1e-6):
     return supervised(w, draws) + 0.3 / 4 * divergence + 0.06 * xent(predict(U0, w), predict(U0, w))
 
 
+def fast_mixmatch(w, draws):
+    guess = predict(U0, LIVE) ** 2 / np.sum(predict(U0, LIVE) ** 2, axis=1, keepdims=True)
+    targets, predictions = blend(np.vstack([Y, guess]), draws), predict(blend(np.vstack([X, U1]), draws), w)
+    return xent(targets[:ROWS], predictions[:ROWS]) + 2 / 2 * xent(targets[ROWS:], predictions[ROWS:])
+
+
+def weak_to_strong(w, trusted):
+    assert 0 < trusted.sum() < ROWS
+    picked = predict(U1, w)[np.arange(ROWS), predict(U0, LIVE).argmax(1)]
+    return supervised(w, None) - np.log(picked[trusted]).sum() / ROWS
+
+
+def fixmatch(w, draws):
+    return weak_to_strong(w, predict(U0, LIVE).max(1) >= 0.8)
+
+
+def freematch(w, draws):
+    def averaged(value, before=1 / CLASSES):
+        return 0.7 * before + 0.3 * value
+
+    def histogram(probabilities):
+        return np.bincount(probabilities.argmax(1), minlength=CLASSES) / len(probabilities)
+
+    guess = predict(U0, LIVE)
+    confidence, prediction, votes = (
+        averaged(guess.max(1).mean(), 0.9),
+        averaged(guess.mean(0)),
+        averaged(histogram(guess)),
+    )
+    trusted = guess.max(1) >= (confidence * prediction / prediction.max())[guess.argmax(1)]
+    strong = predict(U1, w)[trusted]
+    wanted = prediction / votes
+    found = np.divide(strong.mean(0), histogram(strong), out=np.zeros(CLASSES), where=histogram(strong) > 0)
+    return weak_to_strong(w, trusted) + 0.5 * np.sum(wanted / wanted.sum() * np.log(found / found.sum() + 1e-12))
+
+
 CASES = [
     (methods.Supervised(), supervised),
     (methods.PiModel(), pi_model),
@@ -102,6 +138,9 @@ CASES = [
     (methods.Mixup(per_example=True, label_smoothing=0.3), smoothed_mixup),
     (methods.VAT(), vat),
     (methods.VAT(probe=0.1), lambda w, draws: vat(w, draws, xi=0.1)),
+    (methods.FastMixMatch(unlabeled_ratio=1), fast_mixmatch),
+    (methods.FixMatch(unlabeled_ratio=1, threshold=0.8), fixmatch),
+    (methods.FreeMatch(unlabeled_ratio=1, threshold_decay=0.7, fairness_weight=0.5), freematch),
     (methods.MixMatch(), mixmatch),
     (methods.MixMatch(guess_with_ema=True, temperature=1), lambda w, draws: mixmatch(w, draws, EMA, 1)),
 ]
@@ -113,12 +152,15 @@ def test_every_method_has_a_case():
 
 @pytest.mark.parametrize(("method", "reference"), CASES, ids=[repr(method) for method, _ in CASES])
 def test_loss_and_gradient(method, reference):
-    draws = method.draw(KEY, ROWS)
+    draws, state = method.draw(KEY, ROWS), method.initial_state(CLASSES)
+    if isinstance(method, methods.FreeMatch):
+        assert state["confidence"] == pytest.approx(1 / CLASSES)
+        state["confidence"] = 0.9  # From so low a start, every row would be trusted.
 
     def loss(weights):
         networks = Networks(*(lambda passes, w=w: Output(passes @ w, {}) for w in (weights, LIVE, EMA)))
         batch = Batch(jnp.asarray(X), jnp.asarray(Y), jnp.stack([U0, U1])[: method.unlabeled_views])
-        return method.loss(networks, batch, draws, Progress(2.0**19, 0.1, ())).loss
+        return method.loss(networks, batch, draws, Progress(2.0**19, 0.1, state)).loss
 
     value, gradient = jax.jit(jax.value_and_grad(loss))(LIVE)
     host_draws = None if isinstance(method, methods.VAT) else jax.device_get(draws)

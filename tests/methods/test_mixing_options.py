@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mixmatch_jax import UserError, configure
-from mixmatch_jax.methods import Batch, MixMatch, Mixup, Networks, Output, Progress
+from mixmatch_jax.methods import Batch, FastMixMatch, MixMatch, Mixup, Networks, Output, Progress
 from mixmatch_jax.training.classifier import Classifier
 
 ROWS = 4
@@ -74,3 +74,17 @@ def test_alignment_scales_guesses_by_the_labels_shares_over_the_predictions():
     )
     np.testing.assert_allclose(outcome.guess[0], [2 / 3, 1 / 3], rtol=1e-5)
     np.testing.assert_allclose(outcome.state, settled, rtol=1e-5)
+
+
+def test_fast_alignment_brings_the_guesses_shares_to_the_labels(rng):
+    method, logits = FastMixMatch(), rng.normal(size=(32, 3)) + np.array([3, 0, -1])
+    batch = Batch(jnp.zeros((8, 3)), jnp.eye(3)[np.array([0, 1, 1, 1, 1, 2, 2, 2])], jnp.stack([logits, logits]))
+    networks = Networks(*[lambda passes: Output(passes, {})] * 3)
+
+    def step(offsets, _):
+        outcome = method.loss(networks, batch, method.draw(jax.random.key(0), 8), Progress(0, 0.5, offsets))
+        return outcome.state, outcome.guess.mean(0)
+
+    _, shares = jax.lax.scan(step, method.initial_state(3), length=300)
+    assert shares[0, 0] > 0.8
+    np.testing.assert_allclose(shares[-1], [1 / 8, 4 / 8, 3 / 8], atol=1e-3)

@@ -40,7 +40,7 @@ def test_the_step_runs_under_shard_map(digits, on_one_device):
     trainer = build(digits, 2)
     mesh = Mesh(np.array(trainer.devices.devices), AXIS)
     mapped = jax.jit(jax.shard_map(trainer.stepper, mesh=mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec()))
-    state, metrics, _ = mapped(trainer.initial_state(), trainer.pools, trainer.key, 3)
+    state, metrics, _ = mapped(trainer.initial_state(), trainer.pools, trainer.key, 3, 20)
     np.testing.assert_allclose(flat((state.weights, metrics["loss"][:3])), on_one_device, atol=2e-5)
 
 
@@ -71,14 +71,18 @@ def test_a_batch_that_the_devices_cannot_share_is_refused():
     assert len(Devices.for_batch(20)) == 5
 
 
+FAST = dict(method="fast_mixmatch", network="whitened", optimizer="muon")
+
+
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_the_step_lowers_for_accelerators_without_the_host_or_the_cpu_path(digits, monkeypatch, platform):
+@pytest.mark.parametrize("recipe", [{}, pytest.param(FAST, marks=pytest.mark.slow)], ids=["paper", "fast"])
+def test_the_step_lowers_for_accelerators_without_the_host_or_the_cpu_path(digits, monkeypatch, platform, recipe):
     monkeypatch.delattr(tuned, "convolve")
     devices = Devices(jax.devices()[:2])
     devices.platform = platform
-    trainer = Trainer(small_config(**TINY_NETWORK), digits, devices=devices)
+    trainer = Trainer(small_config(**TINY_NETWORK, **recipe), digits, devices=devices)
     step = jax.jit(devices.run_everywhere(trainer.stepper))
-    exported = jax.export.export(step, platforms=[platform])(trainer.initial_state(), trainer.pools, trainer.key, 3)
+    exported = jax.export.export(step, platforms=[platform])(trainer.initial_state(), trainer.pools, trainer.key, 3, 20)
     program = exported.mlir_module()
     assert re.search(r"stablehlo\.convolution.*bf16", program)
     assert "stablehlo.all_reduce" in program

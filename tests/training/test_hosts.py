@@ -69,6 +69,13 @@ def assert_matches_one_device(workdir, steps):
         assert [line.get(name) for line in lines] == pytest.approx([line.get(name) for line in expected], abs=tolerance)
 
 
+@pytest.mark.slow
+def test_hosts_agree_on_a_timed_runs_length(start, tmp_path):
+    for process in start(minutes=0.7, method="fast_mixmatch", ramp_examples=None, log_every=50, eval_every=None):
+        assert process.wait() == 0, process.stdout.read()
+    assert load(tmp_path / "0/run").step == load(tmp_path / "0/run").config.steps > 1
+
+
 def test_a_signal_to_one_host_stops_both_and_one_process_goes_on(start, tmp_path):
     workdir, processes = tmp_path / "0/run", start(steps=10_000, stream="always")
     wait_for(lambda: (workdir / "metrics.jsonl").exists() and len(metric_lines(workdir)) >= 2, processes)

@@ -1,0 +1,59 @@
+"""MixMatch, changed wherever that shortened the time to accuracy. docs/fast.md gives what each change is worth."""
+
+import dataclasses
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from mixmatch_jax import core
+from mixmatch_jax.methods.base import Batch, Method, Networks, Outcome, Progress
+from mixmatch_jax.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class FastMixMatch(Method):
+    """The guess comes from one weak view, and labels a strong view, by cross-entropy."""
+
+    depends_on_length: ClassVar[bool] = True
+
+    unlabeled_ratio: int = setting(4, "Unlabelled examples for each labelled one.", at_least=1, at_most=256)
+    temperature: float = setting(0.5, "T: how much guesses are sharpened. 1 leaves them alone.", at_least=0)
+    alpha: float = setting(0.5, "Mixing weights come from Beta(alpha, alpha).", at_least=0)
+    unlabeled_weight: float = setting(2.0, "The weight of the unlabelled loss.", at_least=0)
+    ramp_fraction: float = setting(0.2, "The part of the run over which that weight rises.", at_least=0, at_most=1)
+    alignment: float = setting(
+        0.05, "How fast the guesses' class shares are steered to the labels'. 0 is off.", at_least=0, at_most=1
+    )
+
+    @property
+    def unlabeled_views(self) -> int:
+        return 2
+
+    @property
+    def strong_views(self) -> int:
+        return 1
+
+    def initial_state(self, num_classes: int) -> jax.Array:
+        """An offset for each class's logit, which grows for as long as the class is guessed too seldom."""
+        return jnp.zeros(num_classes)
+
+    def draw(self, key: jax.Array, rows: int) -> core.Pairing:
+        count = (1 + self.unlabeled_ratio) * rows
+        return core.draw_pairing(key, count, alpha=self.alpha, per_example=True, keep_dominant=True)
+
+    def loss(self, networks: Networks, batch: Batch, draws: core.Pairing, progress: Progress) -> Outcome:
+        rows, classes = batch.targets.shape
+        weak, statistics = networks.frozen(batch.unlabeled[:1])  # The pass that is most like what will be scored.
+        guess = core.guess_labels(weak + progress.state, self.temperature)
+        offsets = progress.state + self.alignment * classes * (batch.targets.mean(0) - guess.mean(0))
+
+        inputs = batch.mix(jnp.concatenate([batch.labeled, batch.unlabeled[1]]), draws)
+        targets = core.mix(jnp.concatenate([batch.targets, guess]), *draws)
+        (logits,), _ = networks.live(inputs[None])
+
+        labeled_loss = core.cross_entropy(logits[:rows], targets[:rows])
+        unlabeled_loss = core.cross_entropy(logits[rows:], targets[rows:])
+        weight = self.unlabeled_weight * core.linear_ramp(progress.fraction_done, self.ramp_fraction)
+        metrics = {"labeled_loss": labeled_loss, "unlabeled_loss": unlabeled_loss, "unlabeled_weight": weight}
+        return Outcome(labeled_loss + weight * unlabeled_loss, statistics, metrics, guess, offsets, (inputs, targets))

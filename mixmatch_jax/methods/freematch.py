@@ -1,0 +1,50 @@
+"""FreeMatch (Wang et al. 2023, arXiv:2205.07246): FixMatch with a threshold for each class that follows the model."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from mixmatch_jax.methods.base import Batch, Networks, Outcome, Progress
+from mixmatch_jax.methods.fixmatch import WeakToStrong
+from mixmatch_jax.settings import setting
+
+Averages = dict[str, jax.Array]
+_TINY = 1e-12
+
+
+@dataclasses.dataclass(frozen=True)
+class FreeMatch(WeakToStrong):
+    threshold_decay: float = setting(0.999, "Of the moving averages behind the thresholds.", at_least=0, below=1)
+    fairness_weight: float = setting(0.001, "The weight of the class-fairness term.", at_least=0)
+
+    def initial_state(self, num_classes: int) -> Averages:
+        return _summarize(jnp.full((1, num_classes), 1 / num_classes)) | {"votes": jnp.ones(num_classes) / num_classes}
+
+    def loss(self, networks: Networks, batch: Batch, draws: tuple[()], progress: Progress) -> Outcome:
+        predictions = self.predict(networks, batch)
+        guess = predictions.guess
+        averages = optax.incremental_update(_summarize(guess), progress.state, 1 - self.threshold_decay)
+        thresholds = averages["confidence"] * averages["prediction"] / averages["prediction"].max()
+        trusted = guess.max(-1) >= thresholds[guess.argmax(-1)]
+
+        # As in the paper and its program, this is the negative of a cross-entropy.
+        strong = _summarize(trusted[:, None] * jax.nn.softmax(predictions.strong))
+        fairness = trusted.any() * (_share_per_vote(averages) * jnp.log(_share_per_vote(strong) + _TINY)).sum()
+        outcome = self.outcome(predictions, batch, trusted)
+        metrics = {**outcome.metrics, "threshold": averages["confidence"], "fairness_loss": fairness}
+        return outcome._replace(loss=outcome.loss + self.fairness_weight * fairness, metrics=metrics, state=averages)
+
+
+def _summarize(probabilities: jax.Array) -> Averages:
+    """A row of zeros has no vote."""
+    confidence = probabilities.max(-1, keepdims=True)
+    votes = (confidence > 0) * jax.nn.one_hot(probabilities.argmax(-1), probabilities.shape[-1])
+    return {"confidence": confidence.mean(), "prediction": probabilities.mean(0), "votes": votes.mean(0)}
+
+
+def _share_per_vote(summary: Averages) -> jax.Array:
+    """Each class's probability over its votes, normalised. A class with no vote gets none."""
+    ratios = (summary["votes"] > 0) * summary["prediction"] / jnp.maximum(summary["votes"], _TINY)
+    return ratios / jnp.maximum(ratios.sum(), _TINY)
