@@ -3,12 +3,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-slow lint
+.PHONY: run test test-quick test-slow lint
 
 run: $(VENV)/installed
 	$(BIN)/mixmatch train $(ARGS)
 
-test: lint
+test: $(VENV)/installed-dev
+	$(MAKE) --jobs 2 --keep-going lint test-quick
+
+test-quick: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: $(VENV)/installed-dev

@@ -1,5 +1,6 @@
 """Gives every test, doctests included, eight CPU devices and a cache of its own."""
 
+import gc
 import os
 import tempfile
 
@@ -9,6 +10,7 @@ from hypothesis import settings
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_disable_most_optimizations", True)  # These tests spend their time compiling.
+gc.set_threshold(100_000)  # As the command does: tracing makes many objects, and little garbage.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 

@@ -76,7 +76,7 @@ class Config:
     )
     learning_rate: float = setting(0.002, "The optimizer's step size.", above=0)
     warm_up_steps: int = setting(
-        0, "Steps in which the rate rises from 0. If it falls later, at most a tenth of all.", at_least=0, below=2**31
+        0, "Steps in which the rate rises from 0. Under a schedule, a tenth at most.", at_least=0, below=2**31
     )
     weight_decay: float = setting(
         0.02,
@@ -100,7 +100,7 @@ class Config:
     profile: bool = setting(False, "Trace a few compiled steps into the workdir's profile folder.", identity=False)
     checkpoint_seconds: float = setting(120.0, "Seconds between checkpoints.", identity=False, at_least=0)
 
-    # The settings that `train` will suit to the data or the budget, each with the value that stands in for it until then.
+    # The settings that `train` will suit to the data or the budget, each with the value that stands in until then.
     open_settings: tuple[tuple[str, Any], ...] = dataclasses.field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:

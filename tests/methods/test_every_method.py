@@ -17,6 +17,8 @@ EXAMPLE = find_method(f"{ROOT}/examples/entropy_minimization.py:EntropyMinimizat
 pytestmark = pytest.mark.parametrize("kind", [*METHODS.values(), EXAMPLE], ids=lambda kind: kind.__name__)
 # The published weight of 1,000 is for runs that are 10,000 times longer.
 GENTLER = {METHODS["ict"]: dict(unlabeled_weight=10), METHODS["pseudo_label"]: dict(threshold=0.3)}
+# Cutout alone compiles in half the time. The slow test has all of RandAugment.
+GENTLER |= {kind: dict(operations=0, unlabeled_ratio=2) for kind in METHODS.values() if kind().strong_views}
 
 
 def configured(kind, **settings):
@@ -39,7 +41,7 @@ def test_it_learns_and_resumes_exactly(kind, tmp_path, digits):
 @pytest.mark.slow
 def test_it_agrees_on_one_and_two_devices(kind, digits):
     def late_steps(devices):  # Late, so that every ramp is over.
-        trainer = Trainer(configured(kind, devices=devices), digits, model=Perceptron(), optimizer=optax.sgd(0.05))
+        trainer = Trainer(configured(kind, devices=devices, operations=3), digits, model=Perceptron(), optimizer=optax.sgd(0.05))
         state, metrics = trainer.advance(trainer.initial_state()._replace(step=np.int32(1024)), 3)
         return flat((state.weights, metrics["loss"]))
 

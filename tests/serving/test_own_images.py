@@ -135,6 +135,7 @@ def test_fine_tuning_moves_the_backbone_slowly_from_its_weights(home, run, tmp_p
     assert tuned.config.flip
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs(tmp_path, monkeypatch):
     write_folder(tmp_path / "photos", ("cat", "dog", "fox"))
     shutil.copytree(tmp_path / "photos/test", tmp_path / "new_photos")

@@ -43,6 +43,7 @@ def test_from_a_file_to_predictions(tmp_path, rng):
         study(tmp_path, frame, "--seed=1")
 
 
+@pytest.mark.slow
 def test_noise_earns_no_gain_and_the_final_block_decides_nothing(tmp_path, rng):
     frame = pd.DataFrame({"day": range(240), "x": rng.normal(size=240), "y": rng.normal(size=240)})
     summary = study(tmp_path, frame, "--time=day", "--horizon=2")
