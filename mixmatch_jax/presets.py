@@ -61,21 +61,13 @@ _MIXUP = Preset(
 )
 # Minutes on two cores. VAT's radius keeps CIFAR-10's change for each pixel.
 _SMALL = Preset(dict(filters=16, blocks=1, batch_size=32, learning_rate=0.01, log_every=50), {})
+# Supervised training gets the same network and augmentation, with a batch that costs about as much.
 _FAST = Preset(
-    dict(
-        data="cifar10",
-        labels=250,
-        minutes=10,
-        steps=7000,
-        network="whitened",
-        filters=64,
-        stages=2,
-        blocks=2,
-        batch_size=32,
-    )
-    | dict(optimizer="muon", learning_rate=0.02, weight_decay=0.05, schedule="linear", warm_up_steps=20, ema_decay=0.97)
-    | dict(shift=3, operations=2, cutout=0.4, strong_labeled=True, log_every=100, eval_every=500, median_of=1),
-    dict(supervised=dict(batch_size=128, operations=3, cutout=0.5)),
+    dict(data="cifar10", labels=250, minutes=10, steps=5000, batch_size=56, shift=3, operations=2, cutout=0.4)
+    | dict(network="whitened", filters=64, stages=2, blocks=2, log_every=100, eval_every=500, median_of=1)
+    | dict(optimizer="muon", learning_rate=0.02, weight_decay=0.05, schedule="linear", warm_up_steps=20)
+    | dict(ema_decay=0.97),
+    dict(supervised=dict(batch_size=128, strong_labeled=True)),
     method="fast_mixmatch",
     left_open=SIZED_SETTINGS,
 )

@@ -38,7 +38,7 @@ def cases() -> Iterator[Case]:
     yield paper._replace(round_seconds=SECONDS_PER_CALL, rounds=5)
     for method in METHODS:
         # The peer has only Adam. A batch of 16 is already 240 rows in FixMatch's pass.
-        settings = dict(optimizer="adam", batch_size=16) if METHODS[method].unlabeled_ratio > 1 else {}
+        settings = dict(optimizer="adam", batch_size=16) if METHODS[method]().strong_views else {}
         yield step_case(f"step: {method}", _SHALLOW | dict(method=method) | settings)
     yield step_case("step: digits preset, 8x8", dict(preset="digits"), (8, 8, 1))
     yield step_case("step: fashion_mnist preset, 28x28", dict(preset="fashion_mnist"), (28, 28, 1))

@@ -78,7 +78,7 @@ def mixmatch(step: Step, labeled: Tensor, targets: Tensor, views: list[Tensor]) 
 
 def fast_mixmatch(step: Step, labeled: Tensor, targets: Tensor, views: list[Tensor]) -> Tensor:
     offsets, size = step.state.setdefault("offsets", torch.zeros_like(targets[0])), len(labeled)
-    aligned = functional.normalize(step.guess(views[0]) * offsets.exp(), p=1)
+    aligned = functional.normalize(step.guess(views[0], averaged=True) * offsets.exp(), p=1)
     guess = functional.normalize(aligned ** (1 / step.method.temperature), p=1)
     offsets += step.method.alignment * len(offsets) * (targets.mean(0) - guess.mean(0))
     inputs, targets = step.mix(torch.cat([labeled, step.distort(views[1])]), torch.cat([targets, guess]))

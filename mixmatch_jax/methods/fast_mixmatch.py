@@ -13,15 +13,15 @@ from mixmatch_jax.settings import setting
 
 @dataclasses.dataclass(frozen=True)
 class FastMixMatch(Method):
-    """The guess comes from one weak view, and labels a strong view, by cross-entropy."""
+    """The averaged weights guess from one weak view, and the guess labels a strong view, by cross-entropy."""
 
     depends_on_length: ClassVar[bool] = True
 
-    unlabeled_ratio: int = setting(4, "Unlabelled examples for each labelled one.", at_least=1, at_most=256)
+    unlabeled_ratio: int = setting(2, "Unlabelled examples for each labelled one.", at_least=1, at_most=256)
     temperature: float = setting(0.5, "T: how much guesses are sharpened. 1 leaves them alone.", at_least=0)
     alpha: float = setting(0.5, "Mixing weights come from Beta(alpha, alpha).", at_least=0)
-    unlabeled_weight: float = setting(2.0, "The weight of the unlabelled loss.", at_least=0)
-    ramp_fraction: float = setting(0.2, "The part of the run over which that weight rises.", at_least=0, at_most=1)
+    unlabeled_weight: float = setting(1.5, "The weight of the unlabelled loss.", at_least=0)
+    ramp_fraction: float = setting(0.6, "The part of the run over which that weight rises.", at_least=0, at_most=1)
     alignment: float = setting(
         0.05, "How fast the guesses' class shares are steered to the labels'. 0 is off.", at_least=0, at_most=1
     )
@@ -44,7 +44,7 @@ class FastMixMatch(Method):
 
     def loss(self, networks: Networks, batch: Batch, draws: core.Pairing, progress: Progress) -> Outcome:
         rows, classes = batch.targets.shape
-        weak, statistics = networks.frozen(batch.unlabeled[:1])  # The pass that is most like what will be scored.
+        weak, statistics = networks.ema(batch.unlabeled[:1])  # The pass that is most like what will be scored.
         guess = core.guess_labels(weak + progress.state, self.temperature)
         offsets = progress.state + self.alignment * classes * (batch.targets.mean(0) - guess.mean(0))
 

@@ -41,7 +41,9 @@ def test_it_learns_and_resumes_exactly(kind, tmp_path, digits):
 @pytest.mark.slow
 def test_it_agrees_on_one_and_two_devices(kind, digits):
     def late_steps(devices):  # Late, so that every ramp is over.
-        trainer = Trainer(configured(kind, devices=devices, operations=3), digits, model=Perceptron(), optimizer=optax.sgd(0.05))
+        trainer = Trainer(
+            configured(kind, devices=devices, operations=3), digits, model=Perceptron(), optimizer=optax.sgd(0.05)
+        )
         state, metrics = trainer.advance(trainer.initial_state()._replace(step=np.int32(1024)), 3)
         return flat((state.weights, metrics["loss"]))
 

@@ -92,9 +92,9 @@ def vat(w, draws, xi=1e-6):
 
 
 def fast_mixmatch(w, draws):
-    guess = predict(U0, LIVE) ** 2 / np.sum(predict(U0, LIVE) ** 2, axis=1, keepdims=True)
+    guess = predict(U0, EMA) ** 2 / np.sum(predict(U0, EMA) ** 2, axis=1, keepdims=True)
     targets, predictions = blend(np.vstack([Y, guess]), draws), predict(blend(np.vstack([X, U1]), draws), w)
-    return xent(targets[:ROWS], predictions[:ROWS]) + 2 / 2 * xent(targets[ROWS:], predictions[ROWS:])
+    return xent(targets[:ROWS], predictions[:ROWS]) + 1.5 / 6 * xent(targets[ROWS:], predictions[ROWS:])
 
 
 def weak_to_strong(w, trusted):

@@ -77,7 +77,7 @@ def test_alignment_scales_guesses_by_the_labels_shares_over_the_predictions():
 
 
 def test_fast_alignment_brings_the_guesses_shares_to_the_labels(rng):
-    method, logits = FastMixMatch(), rng.normal(size=(32, 3)) + np.array([3, 0, -1])
+    method, logits = FastMixMatch(unlabeled_ratio=4), rng.normal(size=(32, 3)) + np.array([3, 0, -1])
     batch = Batch(jnp.zeros((8, 3)), jnp.eye(3)[np.array([0, 1, 1, 1, 1, 2, 2, 2])], jnp.stack([logits, logits]))
     networks = Networks(*[lambda passes: Output(passes, {})] * 3)
 

@@ -85,8 +85,8 @@ def test_the_fast_recipe_grows_with_its_budget_but_keeps_what_is_given(digits):
         config = suit_to_data(sized_to_budget(configure("cifar10_fast", **settings), platform, devices), digits)
         return config.filters, config.stages, config.batch_size
 
-    assert sized("cpu", 2) == sized("gpu", 1, steps=9) == (64, 2, 32)
-    assert sized("cpu", 8) == (96, 2, 32)
+    assert sized("cpu", 2) == sized("gpu", 1, steps=9) == (64, 2, 56)
+    assert sized("cpu", 8) == (96, 2, 56)
     assert sized("gpu", 3, minutes=5) == (96, 3, 66)
     assert sized("gpu", 1, minutes=5, filters=7) == (7, 3, 64)
 
