@@ -67,7 +67,7 @@ _FAST = Preset(
     | dict(network="whitened", filters=64, stages=2, blocks=2, log_every=100, eval_every=500, median_of=1)
     | dict(optimizer="muon", learning_rate=0.02, weight_decay=0.05, schedule="linear", warm_up_steps=20)
     | dict(ema_decay=0.97),
-    dict(supervised=dict(batch_size=128, strong_labeled=True)),
+    dict(supervised=dict(batch_size=128, strong_labeled=True, weight_decay=0.1)),
     method="fast_mixmatch",
     left_open=SIZED_SETTINGS,
 )
