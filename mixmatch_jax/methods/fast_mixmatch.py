@@ -1,4 +1,4 @@
-"""MixMatch, changed wherever that shortened the time to accuracy. docs/fast.md gives what each change is worth."""
+"""MixMatch for short budgets. docs/fast.md gives what each change is worth."""
 
 import dataclasses
 from typing import ClassVar
