@@ -55,6 +55,8 @@ def archive_positions(split: str, count: int) -> list[int]:
 
 
 def _prepared_builder(name: str) -> Any:
+    if importlib.util.find_spec("tensorflow_datasets") is None:
+        raise UserError(f"Reading {name} needs tensorflow-datasets, and so Python 3.14 at most. Or give --data FILE.npz.")
     import tensorflow_datasets as tfds
 
     # Otherwise a misspelt name sends TFDS to the network, to list the community's data sets.
