@@ -21,7 +21,7 @@ from experiments.hardware import describe_hardware
 from mixmatch_jax import Config, Dataset, UserError, configure, set_up, train
 from mixmatch_jax.cli.main import Parser, run_program
 from mixmatch_jax.data import open_source
-from mixmatch_jax.training.devices import Devices
+from mixmatch_jax.distributed.devices import Devices
 from mixmatch_jax.training.profiling import PROFILED_STEPS
 from mixmatch_jax.training.trainer import Trainer
 

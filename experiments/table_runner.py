@@ -13,14 +13,14 @@ from tabulate import tabulate
 from experiments.cost import run_flops
 from mixmatch_jax import Config, UserError, set_up, train
 from mixmatch_jax.cli.main import Parser, run_program
+from mixmatch_jax.config.papers import BENCHMARKS, Benchmark, Cell
 from mixmatch_jax.data.sources import absolute_source
+from mixmatch_jax.distributed import hosts
 from mixmatch_jax.methods import method_name
-from mixmatch_jax.papers import BENCHMARKS, Benchmark, Cell
 from mixmatch_jax.report import write_report
-from mixmatch_jax.storage import as_path
-from mixmatch_jax.training import hosts
-from mixmatch_jax.training.result import Result
-from mixmatch_jax.training.workdir import Manifest
+from mixmatch_jax.runs.manifest import Manifest
+from mixmatch_jax.runs.result import Result
+from mixmatch_jax.support.storage import as_path
 
 
 class Job(NamedTuple):
@@ -89,7 +89,9 @@ def plan(cells: Sequence[Cell], given: argparse.Namespace) -> list[Job]:
 
 
 def describe(jobs: Sequence[Job]) -> str:
-    rows = [(job.workdir.name, job.config.steps, run_flops(job.config, job.data) / 1e15, job.status()) for job in jobs]
+    rows = [
+        (job.workdir.name, int(job.config.steps), run_flops(job.config, job.data) / 1e15, job.status()) for job in jobs
+    ]
     to_do = [row for row in rows if row[3] != "finished"]
     total = f"{len(to_do)} of {len(rows)} runs to do: {sum(row[2] for row in to_do):,.6g} PFLOP."
     return tabulate(rows, ("run", "steps", "PFLOP", "status"), floatfmt=",.4g", intfmt=",") + "\n" + total

@@ -1,7 +1,7 @@
 """The MixMatch paper on SVHN: six methods at 250 to 4,000 labels."""
 
 from experiments.table_runner import run_table
-from mixmatch_jax.papers import TABLES
+from mixmatch_jax.config.papers import TABLES
 
 if __name__ == "__main__":
     run_table("svhn", __doc__, TABLES["svhn"])

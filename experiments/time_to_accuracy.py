@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from mixmatch_jax import UserError
 from mixmatch_jax.cli.main import Parser, run_program
 from mixmatch_jax.report import charts
-from mixmatch_jax.storage import as_path
-from mixmatch_jax.training.logs import read_metrics
+from mixmatch_jax.runs.metrics import read_metrics
+from mixmatch_jax.support.storage import as_path
 
 RECIPES = {
     "fast": ["cifar10_fast"],

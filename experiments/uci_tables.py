@@ -17,9 +17,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from mixmatch_jax import set_up
 from mixmatch_jax.cli.main import Parser, run_program
-from mixmatch_jax.storage import as_path
-from mixmatch_jax.tabular.comparison import make_folds
-from mixmatch_jax.tabular.study import Study
+from mixmatch_jax.support.storage import as_path
+from mixmatch_jax.tabular.comparison.study import Study
+from mixmatch_jax.tabular.folds import make_folds
 
 TARGETS = dict(abalone="rings", adult_test="income", airfoil="sound_db", arcene_train="label", arcene_valid="label")
 TARGETS |= dict(arrhythmia="class", bank="y", htru2="pulsar", iris="species", phishing="Result")

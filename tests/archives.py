@@ -15,7 +15,8 @@ from unittest import mock
 import numpy as np
 from scipy.io import savemat
 
-from mixmatch_jax.data import tfds_cache, tfds_decode
+from mixmatch_jax.data.tfds.cache import cache_folder
+from mixmatch_jax.data.tfds.decode import decode
 
 
 def write_tar(path, files):
@@ -101,8 +102,8 @@ def main(data_dir, file_format, *sources):
                 config = tfds.download.DownloadConfig(try_download_gcs=False, num_shards=3)
                 tfds.builder(name).download_and_prepare(download_config=config, file_format=file_format)
             else:
-                tfds_cache.cache_folder(source).mkdir(parents=True)
-                tfds_decode.decode(source, tfds_cache.cache_folder(source))
+                cache_folder(source).mkdir(parents=True)
+                decode(source, cache_folder(source))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import unittest.mock
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from jax.flatten_util import ravel_pytree
 
 from mixmatch_jax import configure, set_up, train
 from mixmatch_jax.cli.main import Parser
-from mixmatch_jax.training.logs import Logs
+from mixmatch_jax.runs.metrics import MetricsLog
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -49,15 +50,15 @@ def metric_lines(workdir):
 
 
 def after_logging(monkeypatch, step, action):
-    write = Logs.write
+    write = MetricsLog.write
 
     def write_and_act(self, line):
         write(self, line)
         if line["step"] == step:
-            monkeypatch.setattr(Logs, "write", write)
+            monkeypatch.setattr(MetricsLog, "write", write)
             action()
 
-    monkeypatch.setattr(Logs, "write", write_and_act)
+    monkeypatch.setattr(MetricsLog, "write", write_and_act)
 
 
 def train_in_child_process(workdir, steps):
@@ -88,3 +89,8 @@ def in_process(command, *arguments):
     module = importlib.import_module(f"mixmatch_jax.cli.{command}")
     with unittest.mock.patch.object(module, "set_up", create=True):
         module.main(Parser(f"mixmatch {command}", None), list(map(str, arguments)))
+
+
+def sleeper(seconds):
+    """A contender for a race."""
+    return lambda count: time.sleep(count * seconds)

@@ -62,7 +62,9 @@ def runs():
         "freematch": dict(config=configure("cifar10_freematch", steps=12, operations=0, **tiny, **few)),
         "own": dict(config=configure("digits", method=Eager, steps=12, **few), **own),
         "timed": dict(config=configure("cifar10_fast", method="supervised", filters=2, operations=0, **few | timed)),
-        "pretrained": dict(config=configure("pretrained", backbone="weights", image_size=8, steps=12, filters=4, **few)),
+        "pretrained": dict(
+            config=configure("pretrained", backbone="weights", image_size=8, steps=12, filters=4, **few)
+        ),
     }
     return {name: call | dict(data=images(), quiet=True) for name, call in calls.items()}
 

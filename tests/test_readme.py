@@ -15,11 +15,12 @@ def test_the_python_examples_run_and_learn(tmp_path):
     assert json.loads(result.read_text())["test_error"] < 20
 
 
-@pytest.mark.slow
+@pytest.mark.evidence
 def test_the_default_run_beats_supervised_training(tmp_path):
     def mean_error(method):
         for seed in (1, 2, 3):
-            mixmatch("train", *flags(method=method, split_seed=seed, workdir=tmp_path / f"{method}{seed}"))
+            done = mixmatch("train", *flags(method=method, split_seed=seed, workdir=tmp_path / f"{method}{seed}"))
+            assert done.returncode == 0, done.stderr
         return statistics.mean(json.loads(p.read_text())["test_error"] for p in tmp_path.glob(f"{method}?/result.json"))
 
     assert mean_error("mixmatch") <= min(6, mean_error("supervised") - 6)

@@ -32,7 +32,7 @@ def step_case(
 
 def cases() -> Iterator[Case]:
     from mixmatch_jax.methods import METHODS
-    from mixmatch_jax.training.sitting import SECONDS_PER_CALL
+    from mixmatch_jax.training.loop import SECONDS_PER_CALL
 
     paper = step_case("step: the paper's", dict(preset="cifar10"), variants=CPU_VARIANTS)
     yield paper._replace(round_seconds=SECONDS_PER_CALL, rounds=5)

@@ -12,10 +12,10 @@ from experiments.benchmarks import inputs
 from experiments.benchmarks.inputs import Shape
 from experiments.benchmarks.race import Work
 from mixmatch_jax import Dataset, configure, load, mixup, set_up, train
-from mixmatch_jax.cache import cache_dir
 from mixmatch_jax.data import Scaling, open_source
 from mixmatch_jax.models.dinov2 import Backbone
-from mixmatch_jax.training.encoder import Encoder
+from mixmatch_jax.support.cache import cache_dir
+from mixmatch_jax.training.frozen_features import FeatureExtractor
 from mixmatch_jax.training.trainer import Trainer
 
 
@@ -54,8 +54,8 @@ def step(
 def evaluation(settings: dict[str, Any], shape: Shape, count: int) -> Work:
     set_up(config := configure(**settings))
     trainer = Trainer(config, Dataset.from_arrays(*inputs.images(2000, shape)))
-    variables, examples = trainer.initial_state().weights.ema_variables, inputs.images(count, shape)
-    return lambda times: [trainer.predictor.error(variables, *examples) for _ in range(times)]
+    variables, examples = trainer.initial_state().weights.ema_variables, inputs.images(count, shape)[0]
+    return lambda times: [trainer.predictor.probabilities(variables, examples) for _ in range(times)]
 
 
 def prediction(settings: dict[str, Any], shape: Shape, count: int, size: tuple[int, int], suffix: str) -> Work:
@@ -78,7 +78,7 @@ def loading(side: int, count: int, size: tuple[int, int], suffix: str) -> Work:
 def features(name: str, count: int) -> Work:
     set_up()
     images, _ = inputs.images(count, (224, 224, 3))
-    encoder = Encoder(Backbone.load(name, images.shape[1:], 224), Scaling.fit(images, "range"))
+    encoder = FeatureExtractor(Backbone.load(name, images.shape[1:], 224), Scaling.fit(images, "range"))
     return lambda times: [encoder.compute(images) for _ in range(times)]
 
 

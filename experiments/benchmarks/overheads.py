@@ -51,25 +51,26 @@ def _until_first_step(scratch: Path, name: str) -> float:
 
 def _writing(scratch: Path) -> dict[str, float]:
     """Times a line and a whole checkpoint, though training waits only for the checkpoint's copy to the host."""
+    import jax
     from etils import epath
 
     from mixmatch_jax.data import open_source
-    from mixmatch_jax.training.journal import Journal
-    from mixmatch_jax.training.logs import read_metrics
-    from mixmatch_jax.training.tally import Tally
+    from mixmatch_jax.runs.counters import LoopCounters
+    from mixmatch_jax.runs.manifest import Manifest
+    from mixmatch_jax.runs.metrics import read_metrics
+    from mixmatch_jax.runs.writer import RunWriter, Snapshot
     from mixmatch_jax.training.trainer import Trainer
-    from mixmatch_jax.training.workdir import Manifest
 
     workdir = epath.Path(scratch / "warm")
     manifest, line = Manifest.read(workdir), read_metrics(workdir)[0]
     trainer = Trainer(manifest.config, dataset := open_source(manifest.config.data))
     state = trainer.initial_state()._replace(step=np.int32(1))  # type: ignore[arg-type]
-    with Journal(workdir, manifest, None) as journal:
-        journal.open(trainer.split, trainer.state_shapes, dataset)
+    with RunWriter(workdir, manifest, None) as writer:
+        writer.open(trainer.split, trainer.state_shapes.as_items(), dataset)
         started = time.perf_counter()
-        journal.log(line)
+        writer.log(line)
         logged = time.perf_counter()
-        journal.finish(state, Tally(), None)
+        writer.save_last(1, lambda: Snapshot(1, jax.device_get(state).as_items(), LoopCounters()))
         saved = time.perf_counter()
     share = 100 * (saved - logged) / manifest.config.checkpoint_seconds
     return {"log_line_seconds": logged - started, "checkpoint_seconds": saved - logged, "checkpoint_percent": share}

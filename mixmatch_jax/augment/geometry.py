@@ -15,11 +15,13 @@ def rotate(image: jax.Array, degrees: ArrayLike) -> jax.Array:
 
 
 def shear_x(image: jax.Array, slope: ArrayLike) -> jax.Array:
+    """Slides each line of pixels sideways, by `slope` for each pixel down."""
     y, x = _centers(image)
     return _sample(image, y, x + slope * y)
 
 
 def shear_y(image: jax.Array, slope: ArrayLike) -> jax.Array:
+    """Slides each column of pixels up, by `slope` for each pixel across."""
     y, x = _centers(image)
     return _sample(image, y + slope * x, x)
 

@@ -15,6 +15,8 @@ from mixmatch_jax.augment import geometry, tone
 
 @dataclasses.dataclass(frozen=True)
 class Operation:
+    """A change to one `[height, width, channels]` image, at a strength from 0 to 1."""
+
     function: Callable[..., jax.Array]
     bounds: tuple[float, float] | None = None  # Of its argument, if it takes one.
 

@@ -3,8 +3,8 @@
 import argparse
 from collections.abc import Sequence
 
-from mixmatch_jax.serving.run import load
-from mixmatch_jax.training.runtime import set_up
+from mixmatch_jax.distributed.runtime import set_up
+from mixmatch_jax.inference.load import load
 
 
 def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""Picks the command, and turns a user's mistake into a short message."""
+"""SampledIndices the command, and turns a user's mistake into a short message."""
 
 import argparse
 import gc
@@ -37,6 +37,7 @@ class Parser(argparse_flags.ArgumentParser):
 
 
 def run() -> NoReturn:
+    """The program's entry point."""
     run_program(_dispatch)
 
 

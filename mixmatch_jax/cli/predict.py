@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from etils import epath
 from tqdm.auto import tqdm
 
+from mixmatch_jax.distributed.runtime import set_up
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.serving.inputs import batches
-from mixmatch_jax.serving.predictions import Scored, write_most_worth_labeling, write_predictions
-from mixmatch_jax.serving.run import Run, load
-from mixmatch_jax.storage import as_path
-from mixmatch_jax.training.runtime import set_up
+from mixmatch_jax.inference.inputs import batches
+from mixmatch_jax.inference.load import Run, load
+from mixmatch_jax.inference.predictions import Scored, write_most_worth_labeling, write_predictions
+from mixmatch_jax.support.storage import as_path
 
 
 def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
@@ -32,7 +32,7 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     set_up()
     workdir, out = as_path(given.workdir), as_path(given.out)
     if (workdir / "table.json").exists():
-        from mixmatch_jax.tabular.outputs import predict_tables  # It needs an extra.
+        from mixmatch_jax.tabular.comparison.outputs import predict_tables  # It needs an extra.
 
         predict_tables(workdir, list(map(as_path, given.inputs)), out, given.to_label, given.decimal)
     else:

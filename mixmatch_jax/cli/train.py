@@ -1,23 +1,19 @@
 """mixmatch train."""
 
 import argparse
-import hashlib
 import itertools
-import json
 from collections.abc import Sequence
-from pathlib import Path
 
 from mixmatch_jax.cli.flags import add_flags
 from mixmatch_jax.config import Config
-from mixmatch_jax.data.sources import absolute_source
+from mixmatch_jax.config.presets import PRESETS, configure, default_preset
+from mixmatch_jax.distributed.cluster import Cluster
+from mixmatch_jax.distributed.hosts import is_primary
+from mixmatch_jax.distributed.runtime import set_up
 from mixmatch_jax.methods import METHODS, method_name
-from mixmatch_jax.presets import PRESETS, configure, default_preset
+from mixmatch_jax.runs.result import Result
 from mixmatch_jax.settings import settings_of
-from mixmatch_jax.training.cluster import Cluster
-from mixmatch_jax.training.hosts import is_primary
-from mixmatch_jax.training.loop import train
-from mixmatch_jax.training.result import Result
-from mixmatch_jax.training.runtime import set_up
+from mixmatch_jax.training.train import train
 
 
 def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
@@ -28,7 +24,7 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
         print(_summary(result))
 
 
-def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Config, str, Cluster]:
+def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Config, str | None, Cluster]:
     """Returns the configuration, the workdir and the hosts that the arguments ask for."""
     # The method decides which flags exist, and the preset decides the defaults that the help shows.
     preview = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -42,17 +38,14 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Co
     parser.add_argument("preset", nargs="?", default=defaults.preset, metavar="PRESET", help=", ".join(PRESETS))
     parser.add_argument("--method", metavar="NAME", help=", ".join([*METHODS, "or FILE.py:CLASS"]))
     parser.add_argument("--workdir", metavar="DIR", help="The run's folder. (default: one in runs/, named for the run)")
-    add_flags(parser, "settings of the run", defaults, skip=("preset",), left_open=dict(defaults.open_settings))
-    add_flags(
-        parser, f"settings of {method_name(defaults.method)}", defaults.method, left_open=dict(defaults.open_settings)
-    )
+    add_flags(parser, "settings of the run", defaults, skip=("preset",))
+    add_flags(parser, f"settings of {method_name(defaults.method)}", defaults.method)
     add_flags(parser, "several hosts", Cluster())
     given = vars(parser.parse_args(arguments))
     cluster = Cluster(**{spec.name: given.pop(spec.name) for spec in settings_of(Cluster) if spec.name in given})
     given["method"] = type(defaults.method) if method else None  # A method's file is run only once.
     workdir = given.pop("workdir")
-    config = configure(**given)
-    return config, workdir or _default_workdir(config), cluster
+    return configure(**given), workdir, cluster
 
 
 def _preset_in(arguments: Sequence[str]) -> str | None:
@@ -62,14 +55,6 @@ def _preset_in(arguments: Sequence[str]) -> str | None:
         if not word.startswith("-") and not awaits_value:
             return word
     return None
-
-
-def _default_workdir(config: Config) -> str:
-    """The same command finds the same folder, and a different run finds another."""
-    source = absolute_source(config.data)
-    identity = json.dumps([config.identity(), source, config.hold_out, config.open_settings], sort_keys=True)
-    digest = hashlib.sha256(identity.encode()).hexdigest()[:6]
-    return f"runs/{Path(source).stem}-{method_name(config.method)}-{digest}"
 
 
 def _summary(result: Result) -> str:

@@ -1,4 +1,4 @@
-"""Integer labels and rows of probabilities, as one kind of target."""
+"""Integer labels and probabilities, as one kind of target."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ PyTree = Any
 
 
 def is_integer_labels(targets: jax.Array, batch_rank: int = 1) -> bool:
-    """Says whether `targets` holds one class index a row, as opposed to numbers that can be averaged."""
+    """Says whether `targets` holds one class index an example, as opposed to numbers that can be averaged."""
     return not jnp.issubdtype(targets.dtype, jnp.inexact) and targets.ndim == batch_rank
 
 

@@ -15,7 +15,7 @@ from mixmatch_jax.core.labels import PyTree, at_least_float32, is_integer_labels
 
 @jax.jit
 def cross_entropy(logits: PyTree, targets: PyTree) -> PyTree:
-    """Returns `-sum(targets * log_softmax(logits))`, averaged over rows.
+    """Returns `-sum(targets * log_softmax(logits))`, averaged over examples.
 
     >>> import jax.numpy as jnp
     >>> print(f"{cross_entropy(jnp.zeros((1, 2)), jnp.array([1])):.4f}")
@@ -26,7 +26,7 @@ def cross_entropy(logits: PyTree, targets: PyTree) -> PyTree:
 
 @jax.jit
 def squared_error(logits: PyTree, targets: PyTree) -> PyTree:
-    """Returns `(softmax(logits) - targets) ** 2`, averaged over rows and over classes.
+    """Returns `(softmax(logits) - targets) ** 2`, averaged over examples and over classes.
 
     >>> import jax.numpy as jnp
     >>> print(squared_error(jnp.zeros((1, 2)), jnp.array([[1.0, 0.0]])))
@@ -37,7 +37,7 @@ def squared_error(logits: PyTree, targets: PyTree) -> PyTree:
 
 @jax.jit
 def kl_divergence(logits: PyTree, other_logits: PyTree) -> PyTree:
-    """Returns `KL(softmax(logits) || softmax(other_logits))`, averaged over rows.
+    """Returns `KL(softmax(logits) || softmax(other_logits))`, averaged over examples.
 
     >>> import jax.numpy as jnp
     >>> print(f"{kl_divergence(jnp.array([[99.0, 0.0]]), jnp.zeros((1, 2))):.4f}")
@@ -52,7 +52,7 @@ def kl_divergence(logits: PyTree, other_logits: PyTree) -> PyTree:
 
 @jax.jit
 def entropy(logits: PyTree) -> PyTree:
-    """Returns the entropy of `softmax(logits)`, averaged over rows.
+    """Returns the entropy of `softmax(logits)`, averaged over examples.
 
     >>> import jax.numpy as jnp
     >>> print(f"{entropy(jnp.zeros((1, 2))):.4f}")

@@ -12,39 +12,39 @@ from mixmatch_jax.core.labels import PyTree, at_least_float32, is_integer_labels
 
 
 class Pairing(NamedTuple):
-    """Row i is mixed with row `partners[i]`, and keeps the share `weights[i]` of itself."""
+    """Example i is mixed with example `partners[i]`, and keeps the share `weights[i]` of itself."""
 
     weights: jax.Array
     partners: jax.Array
 
 
 @jax.jit
-def mix(rows: PyTree, weights: ArrayLike, partners: ArrayLike) -> PyTree:
-    """Returns `weights * rows + (1 - weights) * rows[partners]` for every leaf.
+def mix(examples: PyTree, weights: ArrayLike, partners: ArrayLike) -> PyTree:
+    """Returns `weights * examples + (1 - weights) * examples[partners]` for every leaf.
 
     Args:
-        rows: A pytree of `[batch, ...]` arrays. Integer leaves become float32; others keep their type.
-        weights: `[batch]`, or one scalar for all rows.
-        partners: `[batch]` row indices.
+        examples: A pytree of `[batch, ...]` arrays. Integer leaves become float32; others keep their type.
+        weights: `[batch]`, or one scalar for all examples.
+        partners: `[batch]` indices into the batch.
 
     >>> inputs, targets = jnp.array([[0.0, 2.0], [2.0, 0.0]]), jnp.eye(2)
     >>> inputs, targets = mix((inputs, targets), 0.25, jnp.array([1, 0]))
     >>> print(inputs[0], targets[0])
     [1.5 0.5] [0.25 0.75]
     """
-    own_share, partner_rows = jnp.asarray(weights), jnp.asarray(partners)
-    chex.assert_rank(partner_rows, 1)
+    own_share, partner_indices = jnp.asarray(weights), jnp.asarray(partners)
+    chex.assert_rank(partner_indices, 1)
     chex.assert_rank(own_share, {0, 1})
-    chex.assert_tree_shape_prefix(rows, partner_rows.shape)
-    own_share = jnp.broadcast_to(own_share, partner_rows.shape)
+    chex.assert_tree_shape_prefix(examples, partner_indices.shape)
+    own_share = jnp.broadcast_to(own_share, partner_indices.shape)
 
     def mix_leaf(leaf: jax.Array) -> jax.Array:
         wide = at_least_float32(leaf)
         share = own_share.reshape(-1, *[1] * (leaf.ndim - 1))
-        mixed = share * wide + (1 - share) * wide[partner_rows]
+        mixed = share * wide + (1 - share) * wide[partner_indices]
         return mixed.astype(leaf.dtype) if jnp.issubdtype(leaf.dtype, jnp.inexact) else mixed
 
-    return jax.tree.map(mix_leaf, rows)
+    return jax.tree.map(mix_leaf, examples)
 
 
 @functools.partial(jax.jit, static_argnames=("size", "per_example", "keep_dominant"))
@@ -81,7 +81,7 @@ def draw_pairing(
 
 @functools.partial(jax.jit, static_argnames="size")
 def draw_reversed_pairing(key: jax.Array, size: int, *, alpha: ArrayLike) -> Pairing:
-    """Pairs the batch with its reverse, with a dominant weight for each row, as the MixMatch paper's baselines do.
+    """Pairs the batch with its reverse, with a dominant weight for each example, as the MixMatch paper's baselines do.
 
     >>> print(draw_reversed_pairing(jax.random.key(0), 4, alpha=1.0).partners)
     [3 2 1 0]
@@ -100,7 +100,7 @@ def mixup(
     per_example: bool = False,
     keep_dominant: bool = False,
 ) -> tuple[PyTree, PyTree]:
-    """Mixes each row with a random partner. Every leaf shares the weights and the partners.
+    """Mixes each example with a random partner. Every leaf shares the weights and the partners.
 
     The defaults are the mixup paper's. MixMatch uses `per_example` and `keep_dominant`.
 
@@ -110,8 +110,8 @@ def mixup(
         targets: A pytree of `[batch, ...]` probabilities or regression targets, or of `[batch]` integer labels.
         alpha: Weights come from Beta(alpha, alpha). 0 turns mixing off.
         num_classes: Needed with integer labels, which come back as `[batch, num_classes]`.
-        per_example: Draw a weight for each row, not one for the batch.
-        keep_dominant: Replace w by max(w, 1 - w), so that a row stays nearer to itself than to its partner.
+        per_example: Draw a weight for each example, not one for the batch.
+        keep_dominant: Replace w by max(w, 1 - w), so that an example stays nearer to itself than to its partner.
 
     >>> images, labels = jnp.ones((4, 8, 8, 3)), jnp.array([0, 1, 2, 1])
     >>> images, targets = mixup(jax.random.key(0), images, labels, num_classes=3)
@@ -126,7 +126,7 @@ def mixup(
             raise ValueError("Integer labels need num_classes. For regression, pass the targets as floats.")
         return one_hot(leaf, num_classes)
 
-    rows = (inputs, jax.tree.map(as_mixable, targets))
-    size = len(jax.tree.leaves(rows)[0])
+    examples = (inputs, jax.tree.map(as_mixable, targets))
+    size = len(jax.tree.leaves(examples)[0])
     pairing = draw_pairing(key, size, alpha=alpha, per_example=per_example, keep_dominant=keep_dominant)
-    return mix(rows, *pairing)
+    return mix(examples, *pairing)

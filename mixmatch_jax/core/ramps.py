@@ -18,9 +18,9 @@ def linear_ramp(position: ArrayLike, length: ArrayLike) -> jax.Array:
 
 @jax.jit
 def warmed_up_decay(decay: ArrayLike, step: ArrayLike) -> jax.Array:
-    """Returns `min(decay, (1 + step) / (10 + step))`: a moving average that forgets its initial value.
+    """Returns `min(decay, (1 + step) / (10 + step))`: an EMA that forgets its initial value.
 
-    The average spans about the last tenth of the run until it reaches `decay`, at step 8,990 for 0.999.
+    It spans about the last tenth of the run until it reaches `decay`, at step 8,990 for 0.999.
 
     >>> print(f"{warmed_up_decay(0.999, 0):.3f} {warmed_up_decay(0.999, 10_000):.3f}")
     0.100 0.999

@@ -1,4 +1,4 @@
-"""Data sets as arrays, their labelled splits, and the order in which rows are drawn."""
+"""Data sets as arrays, their labelled splits, and the order in which examples are drawn."""
 
 from mixmatch_jax.data.dataset import UNLABELED, Dataset
 from mixmatch_jax.data.scaling import Scaling

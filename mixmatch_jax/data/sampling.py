@@ -1,4 +1,4 @@
-"""Endless shuffled streams of row numbers, with no state: any step's rows follow from the key alone."""
+"""Endless shuffled streams of indices, with no state: any step's examples follow from the key alone."""
 
 import jax
 import jax.numpy as jnp
@@ -7,11 +7,11 @@ MAX_STREAM_LENGTH = 2**32  # Positions in a stream are uint32.
 _ROUNDS = 32
 
 
-def stream_rows(key: jax.Array, step: jax.Array, *, batch_size: int, pool_size: int) -> jax.Array:
-    """Returns the `[batch_size]` rows of one step. Each epoch visits every row once, in a fresh order.
+def sample_indices(key: jax.Array, step: jax.Array, *, batch_size: int, pool_size: int) -> jax.Array:
+    """Returns the `[batch_size]` indices of one step. Each epoch visits every example once, in a fresh order.
 
-    >>> rows = [stream_rows(jax.random.key(0), jnp.int32(step), batch_size=2, pool_size=6) for step in range(3)]
-    >>> print(jnp.concatenate(rows).sort())
+    >>> indices = [sample_indices(jax.random.key(0), jnp.int32(step), batch_size=2, pool_size=6) for step in range(3)]
+    >>> print(jnp.concatenate(indices).sort())
     [0 1 2 3 4 5]
     """
     positions = step.astype(jnp.uint32) * batch_size + jnp.arange(batch_size, dtype=jnp.uint32)

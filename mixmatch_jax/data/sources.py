@@ -8,10 +8,10 @@ import numpy as np
 from etils import epath
 
 from mixmatch_jax.data.dataset import ARRAYS, Dataset
-from mixmatch_jax.data.folders import open_folder
-from mixmatch_jax.data.tfds_cache import open_tfds
+from mixmatch_jax.data.folders.decoding import open_folder
+from mixmatch_jax.data.tfds.cache import open_tfds
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.storage import absolute, as_path, is_remote
+from mixmatch_jax.support.storage import absolute, as_path, is_remote
 
 _TFDS_NAME = re.compile(r"[A-Za-z]\w*(/[\w.-]+)?(:[\d.*]+)?(\+\w+)*(@[1-9]\d{0,3})?")
 _BUILT_IN = ("digits", "cifar10", "cifar100", "fashion_mnist", "stl10", "svhn_cropped")  # The presets' own.

@@ -69,11 +69,11 @@ def _check_sizes(labels: int | None, validation: int, known: int, classes: int) 
         )
 
 
-def balanced(rows: np.ndarray, labels: np.ndarray, strength: float) -> np.ndarray:
-    """Repeats the rows of rare classes. At strength 1, every class comes up about as often as the largest.
+def balanced(indices: np.ndarray, labels: np.ndarray, strength: float) -> np.ndarray:
+    """Repeats the indices of rare classes. At strength 1, every class comes up about as often as the largest.
 
     >>> balanced(np.arange(5), np.array([0, 0, 0, 0, 1]), 0.5).tolist()
     [0, 1, 2, 3, 4, 4]
     """
-    sizes = np.bincount(labels[rows])
-    return np.repeat(rows, np.round((sizes.max() / sizes[labels[rows]]) ** strength).astype(int))
+    sizes = np.bincount(labels[indices])
+    return np.repeat(indices, np.round((sizes.max() / sizes[labels[indices]]) ** strength).astype(int))

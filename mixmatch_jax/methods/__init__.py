@@ -1,4 +1,4 @@
-"""Training methods, one file each, and their names."""
+"""Training methods, one file each. To add one, subclass `Method` in a new file and name it in `METHODS`."""
 
 import importlib.util
 import sys
@@ -58,26 +58,6 @@ def method_name(method: Method) -> str:
     return next((name for name, kind in METHODS.items() if type(method) is kind), type(method).__name__)
 
 
-__all__ = [
-    "ICT",
-    "METHODS",
-    "VAT",
-    "Batch",
-    "FastMixMatch",
-    "FixMatch",
-    "FreeMatch",
-    "MeanTeacher",
-    "Method",
-    "MixMatch",
-    "Mixup",
-    "Networks",
-    "Outcome",
-    "Output",
-    "PiModel",
-    "Progress",
-    "PseudoLabel",
-    "SSLMixup",
-    "Supervised",
-    "find_method",
-    "method_name",
-]
+__all__ = ["METHODS", "Batch", "Method", "Networks", "Outcome", "Output", "Progress", "find_method", "method_name"]
+__all__ += ["ICT", "VAT", "FastMixMatch", "FixMatch", "FreeMatch", "MeanTeacher", "MixMatch", "Mixup", "PiModel"]
+__all__ += ["PseudoLabel", "SSLMixup", "Supervised"]

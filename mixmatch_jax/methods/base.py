@@ -4,7 +4,7 @@ A method sees the whole batch, whatever the number of devices, and never updates
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,25 +12,26 @@ import jax
 
 from mixmatch_jax.core import Pairing, mix
 from mixmatch_jax.core.labels import PyTree
-from mixmatch_jax.settings import check_settings
+from mixmatch_jax.settings import Settings, check_settings
 
 
 class Batch(NamedTuple):
     """One step's augmented and scaled examples."""
 
-    labeled: jax.Array  # [rows, ...]
-    targets: jax.Array  # [rows, classes], one-hot
-    unlabeled: jax.Array  # [views, rows * unlabeled_ratio, ...], with the strong views last.
+    labeled: jax.Array  # [batch, ...]
+    targets: jax.Array  # [batch, classes], one-hot
+    unlabeled: jax.Array  # [views, batch * unlabeled_ratio, ...], with the strong views last.
     mixer: Callable[[jax.Array, Pairing], jax.Array] | None = None  # For inputs that do not simply interpolate.
 
     def mix(self, inputs: jax.Array, pairing: Pairing) -> jax.Array:
+        """Mixes `[count, ...]` inputs. Use it in place of `core.mix`, so that a method also works on tables."""
         return self.mixer(inputs, pairing) if self.mixer else mix(inputs, *pairing)
 
 
 class Output(NamedTuple):
-    """What a network makes of `[passes, rows, ...]` inputs. Each pass has its own batch statistics."""
+    """What a network makes of `[passes, batch, ...]` inputs. Each pass has its own batch statistics."""
 
-    logits: jax.Array  # [passes, rows, classes], float32
+    logits: jax.Array  # [passes, batch, classes], float32
     statistics: PyTree  # The running statistics as the first pass would leave them.
 
 
@@ -39,7 +40,7 @@ class Networks(NamedTuple):
 
     live: Callable[[jax.Array], Output]  # The weights being trained.
     frozen: Callable[[jax.Array], Output]  # The same weights, which get no gradient.
-    ema: Callable[[jax.Array], Output]  # Their moving average, which gets no gradient.
+    ema: Callable[[jax.Array], Output]  # Their EMA, which gets no gradient.
 
 
 class Progress(NamedTuple):
@@ -56,7 +57,7 @@ class Outcome(NamedTuple):
     loss: jax.Array
     statistics: PyTree  # `Output.statistics` of the call that should update the running statistics.
     metrics: Mapping[str, jax.Array] = MappingProxyType({})  # Averaged and logged.
-    guess: jax.Array | None = None  # [rows, classes] for the unlabelled rows. The trainer scores it.
+    guess: jax.Array | None = None  # [batch, classes] for the unlabelled examples: the pseudo-labels, to be scored.
     state: PyTree = ()
     mixed: tuple[jax.Array, jax.Array] | None = None  # Inputs and targets, of which the report shows a few.
 
@@ -67,9 +68,24 @@ class Method:
 
     depends_on_length: ClassVar[bool] = False  # True if the loss reads `fraction_done`.
     unlabeled_ratio = 1  # Unlabelled examples for each labelled one. A subclass may make it a field.
+    # By preset: settings of the method or of the run. They also hold for the presets that are based on that one.
+    recipes: ClassVar[Mapping[str, Settings]] = {}
 
     def __post_init__(self) -> None:
         check_settings(self)
+
+    @classmethod
+    def recipe(cls, presets: Sequence[str]) -> Settings:
+        """Returns the `recipes` for a preset's bases and then the preset, with those of the parent classes.
+
+        A field that a subclass declares again keeps the subclass's default.
+        """
+        settings: Settings = {}
+        for declared in map(vars, reversed(cls.__mro__)):
+            settings = {name: value for name, value in settings.items() if name not in declared}
+            for preset in presets:
+                settings |= declared.get("recipes", {}).get(preset, {})
+        return settings
 
     @property
     def unlabeled_views(self) -> int:
@@ -90,10 +106,10 @@ class Method:
         """Returns arrays to carry from step to step, and to save in checkpoints."""
         return ()
 
-    def draw(self, key: jax.Array, rows: int) -> Any:
+    def draw(self, key: jax.Array, batch_size: int) -> Any:
         """Makes one step's random choices, so that `loss` is deterministic and can be replayed."""
         return ()
 
     def loss(self, networks: Networks, batch: Batch, draws: Any, progress: Progress) -> Outcome:
-        """Returns the loss to minimise."""
+        """Returns the loss to minimise, as a scalar in an `Outcome`. `draws` is what `draw` returned."""
         raise NotImplementedError(f"{type(self).__name__} must define loss.")

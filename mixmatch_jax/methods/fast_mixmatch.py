@@ -13,7 +13,7 @@ from mixmatch_jax.settings import setting
 
 @dataclasses.dataclass(frozen=True)
 class FastMixMatch(Method):
-    """The averaged weights guess from one weak view, and the guess labels a strong view, by cross-entropy."""
+    """The EMA weights guess from one weak view, and the guess labels a strong view, by cross-entropy."""
 
     depends_on_length: ClassVar[bool] = True
 
@@ -22,9 +22,7 @@ class FastMixMatch(Method):
     alpha: float = setting(0.5, "Mixing weights come from Beta(alpha, alpha).", at_least=0)
     unlabeled_weight: float = setting(1.5, "The weight of the unlabelled loss.", at_least=0)
     ramp_fraction: float = setting(0.6, "The part of the run over which that weight rises.", at_least=0, at_most=1)
-    alignment: float = setting(
-        0.05, "How fast the guesses' class shares are steered to the labels'. 0 is off.", at_least=0, at_most=1
-    )
+    alignment: float = setting(0.05, "The speed of distribution alignment. 0 is off.", at_least=0, at_most=1)
 
     @property
     def unlabeled_views(self) -> int:
@@ -38,22 +36,28 @@ class FastMixMatch(Method):
         """An offset for each class's logit, which grows for as long as the class is guessed too seldom."""
         return jnp.zeros(num_classes)
 
-    def draw(self, key: jax.Array, rows: int) -> core.Pairing:
-        count = (1 + self.unlabeled_ratio) * rows
+    def draw(self, key: jax.Array, batch_size: int) -> core.Pairing:
+        count = (1 + self.unlabeled_ratio) * batch_size
         return core.draw_pairing(key, count, alpha=self.alpha, per_example=True, keep_dominant=True)
 
     def loss(self, networks: Networks, batch: Batch, draws: core.Pairing, progress: Progress) -> Outcome:
-        rows, classes = batch.targets.shape
+        batch_size, classes = batch.targets.shape
+
+        # MixMatch's equations 6 and 7, from one weak view, with an offset on each class's logit.
         weak, statistics = networks.ema(batch.unlabeled[:1])  # The pass that is most like what will be scored.
         guess = core.guess_labels(weak + progress.state, self.temperature)
+
+        # Distribution alignment: the offsets move until the guesses have the labels' class shares.
         offsets = progress.state + self.alignment * classes * (batch.targets.mean(0) - guess.mean(0))
 
+        # Its equations 8 to 11: mixup of the labelled examples and the strong views.
         inputs = batch.mix(jnp.concatenate([batch.labeled, batch.unlabeled[1]]), draws)
         targets = core.mix(jnp.concatenate([batch.targets, guess]), *draws)
         (logits,), _ = networks.live(inputs[None])
 
-        labeled_loss = core.cross_entropy(logits[:rows], targets[:rows])
-        unlabeled_loss = core.cross_entropy(logits[rows:], targets[rows:])
+        # Its equations 3 to 5, with cross-entropy in place of the squared error.
+        labeled_loss = core.cross_entropy(logits[:batch_size], targets[:batch_size])
+        unlabeled_loss = core.cross_entropy(logits[batch_size:], targets[batch_size:])
         weight = self.unlabeled_weight * core.linear_ramp(progress.fraction_done, self.ramp_fraction)
         metrics = {"labeled_loss": labeled_loss, "unlabeled_loss": unlabeled_loss, "unlabeled_weight": weight}
         return Outcome(labeled_loss + weight * unlabeled_loss, statistics, metrics, guess, offsets, (inputs, targets))

@@ -16,7 +16,9 @@ _TINY = 1e-12
 
 @dataclasses.dataclass(frozen=True)
 class FreeMatch(WeakToStrong):
-    threshold_decay: float = setting(0.999, "Of the moving averages behind the thresholds.", at_least=0, below=1)
+    """Self-adaptive thresholds and class fairness. The defaults are for CIFAR-10."""
+
+    threshold_decay: float = setting(0.999, "Of the thresholds' EMAs.", scales_with="batch", at_least=0, below=1)
     fairness_weight: float = setting(0.001, "The weight of the class-fairness term.", at_least=0)
 
     def initial_state(self, num_classes: int) -> Averages:
@@ -25,20 +27,26 @@ class FreeMatch(WeakToStrong):
     def loss(self, networks: Networks, batch: Batch, draws: tuple[()], progress: Progress) -> Outcome:
         predictions = self.predict(networks, batch)
         guess = predictions.guess
+
+        # Equations 5, 6 and 10: EMAs of the mean confidence, the mean prediction and the pseudo-labels' histogram.
         averages = optax.incremental_update(_summarize(guess), progress.state, 1 - self.threshold_decay)
+
+        # Equation 7: a class's threshold is the global one, scaled by how often the class is predicted.
         thresholds = averages["confidence"] * averages["prediction"] / averages["prediction"].max()
         trusted = guess.max(-1) >= thresholds[guess.argmax(-1)]
 
-        # As in the paper and its program, this is the negative of a cross-entropy.
+        # Equations 9 and 11: class fairness. As in the paper and its program, this is the negative of a cross-entropy.
         strong = _summarize(trusted[:, None] * jax.nn.softmax(predictions.strong))
         fairness = trusted.any() * (_share_per_vote(averages) * jnp.log(_share_per_vote(strong) + _TINY)).sum()
+
+        # Equations 8 and 12: FixMatch's two losses at these thresholds, plus the fairness term.
         outcome = self.outcome(predictions, batch, trusted)
         metrics = {**outcome.metrics, "threshold": averages["confidence"], "fairness_loss": fairness}
         return outcome._replace(loss=outcome.loss + self.fairness_weight * fairness, metrics=metrics, state=averages)
 
 
 def _summarize(probabilities: jax.Array) -> Averages:
-    """A row of zeros has no vote."""
+    """A prediction of zeros has no vote."""
     confidence = probabilities.max(-1, keepdims=True)
     votes = (confidence > 0) * jax.nn.one_hot(probabilities.argmax(-1), probabilities.shape[-1])
     return {"confidence": confidence.mean(), "prediction": probabilities.mean(0), "votes": votes.mean(0)}

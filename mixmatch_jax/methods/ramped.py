@@ -12,6 +12,8 @@ from mixmatch_jax.settings import setting
 
 @dataclasses.dataclass(frozen=True)
 class Ramped(Method):
+    """A base for methods whose unlabelled weight rises over a fraction of the run."""
+
     depends_on_length: ClassVar[bool] = True
 
     unlabeled_weight: float = setting(1.0, "The weight of the unlabelled loss.", at_least=0)

@@ -4,6 +4,7 @@ A prediction should survive the small change of its input that disturbs it most.
 """
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,11 @@ from mixmatch_jax.settings import setting
 
 @dataclasses.dataclass(frozen=True)
 class VAT(Ramped):
+    """A consistency loss under an adversarial change. The defaults are the MixMatch paper's, for CIFAR-10."""
+
+    # The small presets' radii keep CIFAR-10's change for each pixel.
+    recipes: ClassVar = {"cifar10": dict(probe=1e-6), "digits": dict(radius=0.87), "fashion_mnist": dict(radius=3)}
+
     unlabeled_weight: float = setting(0.3, "The weight of the adversarial loss.", at_least=0)
     radius: float = setting(6.0, "The length of the change, on inputs scaled to [-1, 1].", at_least=0)
     probe: float = setting(0.0, "xi: the finite difference that finds its direction. 0 is the exact limit.", at_least=0)
@@ -25,19 +31,24 @@ class VAT(Ramped):
     def needs_float32(self) -> bool:
         return self.probe > 0
 
-    def draw(self, key: jax.Array, rows: int) -> jax.Array:
+    def draw(self, key: jax.Array, batch_size: int) -> jax.Array:
         return key  # The noise is as large as the batch, so it is made where it is used.
 
     def loss(self, networks: Networks, batch: Batch, draws: jax.Array, progress: Progress) -> Outcome:
+        # The prediction for the clean input is the target, with no gradient.
         (clean,) = batch.unlabeled
         output = networks.live(jnp.stack([batch.labeled, clean]))
         teacher = jax.lax.stop_gradient(output.logits[1])
+
+        # Section 3.3: one step of power iteration finds the adversarial direction.
         direction = self._power_step(networks, clean, teacher, _unit(jax.random.normal(draws, clean.shape)))
         (student,), _ = networks.live((clean + self.radius * _unit(direction))[None])
 
-        # The MixMatch authors' program has this divergence the other way round from the VAT paper.
+        # The paper's local smoothness, LDS. The MixMatch authors' program has the divergence the other way round.
         divergence = core.kl_divergence(student, teacher)
         outcome = self.outcome(output, batch, progress, divergence, jax.nn.softmax(teacher))
+
+        # Entropy minimisation, as in the paper's VAT+EntMin.
         entropy = core.entropy(output.logits[1])
         metrics = {**outcome.metrics, "entropy": entropy}
         return outcome._replace(loss=outcome.loss + self.entropy_weight * entropy, metrics=metrics)
@@ -53,8 +64,8 @@ class VAT(Ramped):
         return pull_back(change)[0]
 
 
-def _unit(rows: jax.Array) -> jax.Array:
-    """Scales each row to length 1, and leaves a row of zeros alone."""
-    flat = rows.reshape(len(rows), -1)
+def _unit(examples: jax.Array) -> jax.Array:
+    """Scales each example to length 1, and leaves one of zeros alone."""
+    flat = examples.reshape(len(examples), -1)
     flat /= jnp.maximum(jnp.abs(flat).max(1, keepdims=True), 1e-30)  # So that the squares cannot underflow.
-    return (flat / jnp.maximum(jnp.linalg.norm(flat, axis=1, keepdims=True), 1e-30)).reshape(rows.shape)
+    return (flat / jnp.maximum(jnp.linalg.norm(flat, axis=1, keepdims=True), 1e-30)).reshape(examples.shape)

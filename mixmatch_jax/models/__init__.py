@@ -1,6 +1,7 @@
-"""Flax Linen networks. A model maps `(images, train: bool)` to logits."""
+"""Flax Linen networks. Each maps `[batch, height, width, channels]` images to `[batch, classes]` logits."""
 
-from mixmatch_jax.models.convolution import Conv, ConvolutionPath
+from mixmatch_jax.models.cpu.stock_layers import tune_convolutions
+from mixmatch_jax.models.layers.convolution import Conv, ConvolutionPath
 from mixmatch_jax.models.perceptron import Perceptron
 from mixmatch_jax.models.preact_resnet import PreActResNet
 from mixmatch_jax.models.whitened_net import WhitenedNet
@@ -9,3 +10,4 @@ from mixmatch_jax.models.wide_resnet import WideResNet
 NETWORKS = {"wide_resnet": WideResNet, "preact_resnet": PreActResNet, "whitened": WhitenedNet}
 
 __all__ = ["NETWORKS", "Conv", "ConvolutionPath", "Perceptron", "PreActResNet", "WhitenedNet", "WideResNet"]
+__all__ += ["tune_convolutions"]

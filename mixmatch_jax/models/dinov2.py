@@ -12,7 +12,7 @@ from etils import epath
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.models.vision_transformer import VisionTransformer
-from mixmatch_jax.storage import as_path, is_remote, make_folder, write_atomically
+from mixmatch_jax.support.storage import as_path, is_remote, make_folder, write_atomically
 
 _FILES = ("model.safetensors", "config.json")  # In this order, a folder with the second is whole.
 _FROM_SCRATCH = "To train without pretrained weights, use the preset scratch: mixmatch train scratch --data ..."

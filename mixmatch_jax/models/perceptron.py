@@ -1,4 +1,4 @@
-"""The network for examples that are rows of numbers: pretrained features, and tables."""
+"""The network for examples that are vectors: pretrained features, and tables."""
 
 import flax.linen as nn
 import jax
@@ -7,7 +7,7 @@ from jax.typing import DTypeLike
 
 
 class Perceptron(nn.Module):
-    """Dropout on the inputs stands in for augmentation, which rows of numbers otherwise lack."""
+    """Dropout on the inputs stands in for augmentation, which vectors otherwise lack."""
 
     num_outputs: int
     width: int = 256

@@ -41,6 +41,8 @@ class VisionTransformer(nn.Module):
 
 
 class Block(nn.Module):
+    """Attention and an MLP on `[batch, tokens, width]`, each behind layer norm."""
+
     heads: int
     hidden: int
     epsilon: float

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from mixmatch_jax.models.activation import Activated, value_of
-from mixmatch_jax.models.convolution import Conv, ConvolutionPath, convolve
-from mixmatch_jax.models.normalization import DeferredBatchNorm
-from mixmatch_jax.models.pooling import max_pool
+from mixmatch_jax.models.layers.activation import Activated, value_of
+from mixmatch_jax.models.layers.convolution import Conv, ConvolutionPath, convolve
+from mixmatch_jax.models.layers.normalization import DeferredBatchNorm
+from mixmatch_jax.models.layers.pooling import max_pool
 
 _PATCH = 3
 _COMPONENTS = 16

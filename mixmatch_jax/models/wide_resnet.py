@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from mixmatch_jax.models.activation import Activated, value_of
-from mixmatch_jax.models.convolution import Conv, ConvolutionPath
-from mixmatch_jax.models.normalization import DeferredBatchNorm
+from mixmatch_jax.models.layers.activation import Activated, value_of
+from mixmatch_jax.models.layers.convolution import Conv, ConvolutionPath
+from mixmatch_jax.models.layers.normalization import DeferredBatchNorm
 
 
 class WideResNet(nn.Module):

@@ -9,7 +9,7 @@ from mixmatch_jax.report import tables
 from mixmatch_jax.report.groups import group_runs
 from mixmatch_jax.report.page import render_page
 from mixmatch_jax.report.records import find_runs
-from mixmatch_jax.storage import as_path, make_folder, write_atomically
+from mixmatch_jax.support.storage import as_path, make_folder, write_atomically
 
 
 def write_report(folders: Sequence[epath.PathLike], out: epath.PathLike) -> str:

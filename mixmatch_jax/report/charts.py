@@ -46,6 +46,7 @@ def final_errors(groups: list[Group]) -> Figure | None:
 
 
 def error_by_label_count(groups: list[Group]) -> Figure | None:
+    """A line for each method, if there are two label counts or more."""
     by_name = collections.defaultdict(list)
     for group in groups:
         if group.errors and group.config.labels:

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from mixmatch_jax.config import Config
+from mixmatch_jax.config.papers import BENCHMARKS, TABLES, Benchmark, Cell
+from mixmatch_jax.config.presets import FROM_BUDGET, PRESETS, configure, with_preset_values
 from mixmatch_jax.methods import METHODS, method_name
-from mixmatch_jax.papers import BENCHMARKS, TABLES, Benchmark, Cell
-from mixmatch_jax.presets import PRESETS, configure
 from mixmatch_jax.report.records import Record
-from mixmatch_jax.sizing import SIZED_SETTINGS
-from mixmatch_jax.training.workdir import DataSummary
+from mixmatch_jax.runs.manifest import DataSummary
 
 _INCIDENTAL = ("seed", "split_seed", "steps")
 _ALIKE_LENGTHS = 1.25
@@ -23,6 +22,8 @@ _ALIKE_LENGTHS = 1.25
 
 @dataclasses.dataclass(frozen=True)
 class Group:
+    """One row of the report."""
+
     runs: list[Record]
 
     @property
@@ -53,9 +54,9 @@ class Group:
     @functools.cached_property
     def name(self) -> str:
         """The method, and whatever else tells this group from its preset."""
-        manifest, usual = self.runs[0].manifest, self.preset.identity()
-        sized = SIZED_SETTINGS if self.config.network == "whitened" else ()  # They differ with the hardware.
-        unremarkable = ("method", "labels", *_INCIDENTAL, *{*manifest.suited} - {*sized})
+        manifest, usual = self.runs[0].manifest, (preset := with_preset_values(self.preset)).identity()
+        sized = FROM_BUDGET if self.config.network == "whitened" else ()  # They differ with the hardware.
+        unremarkable = ("method", "labels", *_INCIDENTAL, *{*manifest.automatic} - {*sized})
         changes = [
             f"{name.removeprefix('method.')}={f'{value:g}' if isinstance(value, float) else value}"
             for name, value in self.config.identity().items()
@@ -65,7 +66,7 @@ class Group:
             changes.insert(0, self.config.preset)
         changes += [f"model={manifest.own_model['class']}"] if manifest.own_model else []
         changes += ["own optimizer"] if manifest.own_optimizer else []
-        if self.config.steps != self.preset.steps and "steps" not in manifest.suited and not self.config.minutes:
+        if self.config.steps != preset.steps and "steps" not in manifest.automatic and not self.config.minutes:
             changes.append(f"steps={self.config.steps}")
         return method_name(self.config.method) + (f" ({', '.join(changes)})" if changes else "")
 
@@ -106,7 +107,7 @@ class Group:
         lengths = sorted(run.manifest.config.steps for run in self.runs)
         if lengths[-1] > _ALIKE_LENGTHS * lengths[0]:
             caveats.append(f"timed runs of {lengths[0]:,} to {lengths[-1]:,} steps")
-        if self.config.steps < full.steps and not full.open_settings:
+        if not full.auto_settings and self.config.steps < full.steps:
             caveats.append(f"shortened: {self.config.steps:,} of {full.steps:,} steps")
         if not self.data.test_size:
             caveats.append("no test data")
@@ -161,7 +162,7 @@ def _looks_like(data: DataSummary, benchmark: Benchmark) -> bool:
 
 
 def _scored_like(paper: Config, run: Record) -> bool:
-    """Goes by the log, as the settings of a run may have changed from one sitting to the next."""
+    """Goes by the log, as the settings of a run may have changed when it was resumed."""
     last_steps = list(run.series("test_error"))[-paper.median_of :]
     return run.manifest.config.median_of == paper.median_of and set(np.diff(last_steps)) <= {paper.eval_every}
 

@@ -13,27 +13,21 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from mixmatch_jax.data.images import as_png
+from mixmatch_jax.data.folders.images import as_png
 from mixmatch_jax.report import charts, tables
 from mixmatch_jax.report.groups import Group
-from mixmatch_jax.training.mistakes import Mistakes
-from mixmatch_jax.training.samples import Sample
+from mixmatch_jax.runs.artifacts import Mistakes, MixedExamples
 
 _SMALLEST_SHARE_SHOWN = 0.01
 _MOST_ROWS_WITH_MISTAKES = 3
 
 
 def render_page(groups: list[Group]) -> str:
+    """Returns the HTML, with a section for each data set."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
-    by_data = [list(members) for _, members in itertools.groupby(groups, lambda group: group.data.fingerprint)]
     sections = [
-        {
-            "groups": members,
-            "charts": list(_charts(members)),
-            "mixtures": list(_mixtures(members)),
-            "mistakes": list(_mistakes(members)),
-        }
-        for members in by_data
+        dict(groups=members, charts=[*_charts(members)], mixtures=_mixtures(members), mistakes=_mistakes(members))
+        for members in (list(same) for _, same in itertools.groupby(groups, lambda group: group.data.fingerprint))
     ]
     return environment.get_template("page.html").render(sections=sections, headers=tables.HEADERS, row_of=tables.row_of)
 
@@ -54,12 +48,12 @@ def _charts(groups: list[Group]) -> Iterator[tuple[str, str, str]]:
             ("Learning curves", "Means over runs.", charts.curves(groups, "test_error", "Test error, %")),
             ("Validation curves", "Means over runs.", charts.curves(groups, "validation_error", "Validation error, %")),
             (
-                "Accuracy of the guessed labels",
+                "Error of the pseudo-labels",
                 "On augmented unlabelled examples, against the labels that the split hides.",
-                charts.curves(groups, "guess_accuracy", "Guesses that are right, %"),
+                charts.curves(groups, "guess_error", "Pseudo-labels that are wrong, %"),
             ),
             (
-                "Class balance of the guessed labels",
+                "Class balance of the pseudo-labels",
                 "The latest guesses of each row's least balanced run. White is an even share.",
                 charts.guess_balance(groups),
             ),
@@ -73,7 +67,7 @@ def _mixtures(groups: list[Group]) -> Iterator[tuple[str, list[tuple[str, list[t
     shown = set()
     for group in groups:
         method = type(group.config.method).__name__
-        sample = None if method in shown else Sample.read(group.runs[0].workdir)
+        sample = None if method in shown else MixedExamples.read(group.runs[0].workdir)
         if sample and sample.inputs.ndim == 4:
             shown.add(method)
             names = group.data.class_names

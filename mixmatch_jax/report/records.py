@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from etils import epath
 
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.storage import absolute, as_path
-from mixmatch_jax.training.logs import Line, read_metrics
-from mixmatch_jax.training.result import Result, median_test_error
-from mixmatch_jax.training.workdir import Manifest
+from mixmatch_jax.runs.manifest import Manifest
+from mixmatch_jax.runs.metrics import Line, read_metrics
+from mixmatch_jax.runs.result import Result, median_test_error
+from mixmatch_jax.support.storage import absolute, as_path
 
 _DEEPEST = 4
 
 
 @dataclasses.dataclass(frozen=True)
 class Record:
+    """One run, as far as it has got."""
+
     workdir: epath.Path
     manifest: Manifest
     lines: list[Line]
@@ -25,12 +27,8 @@ class Record:
     def read(cls, workdir: epath.Path) -> "Record":
         manifest, result = Manifest.read(workdir), Result.read(workdir)
         lines = read_metrics(workdir)
-        return cls(
-            workdir,
-            manifest,
-            lines,
-            bool(result and lines and result.steps == lines[-1]["step"] == manifest.config.steps),
-        )
+        finished = bool(result and lines and result.steps == lines[-1]["step"] == manifest.config.steps)
+        return cls(workdir, manifest, lines, finished)
 
     @property
     def step(self) -> int:
@@ -41,6 +39,9 @@ class Record:
         return median_test_error(self.lines, self.manifest.config.median_of)
 
     def series(self, metric: str) -> dict[int, float]:
+        """Returns a metric by step. The log has the pseudo-labels' accuracy, from which `guess_error` follows."""
+        if metric == "guess_error":
+            return {step: 100 - accuracy for step, accuracy in self.series("guess_accuracy").items()}
         return {line["step"]: line[metric] for line in self.lines if metric in line}
 
 

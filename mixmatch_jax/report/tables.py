@@ -6,43 +6,43 @@ import io
 from tabulate import tabulate
 
 from mixmatch_jax.report.groups import Group
+from mixmatch_jax.support.text import as_cell
 
 HEADERS = ("Data", "Method", "Labels", "Runs", "Test error, %", "Published", "Status")
 _ALIGNMENT = ("left", "left", "right", "right", "right", "right", "left")
 
 
 def row_of(group: Group) -> list[str]:
+    """Returns a cell for each of `HEADERS`."""
     spread = "" if group.spread is None else f"±{group.spread:.2f}"
     ours = "" if group.mean is None else f"{group.mean:.2f}{spread}"
     return [group.data_name, group.name, group.labels, str(len(group.runs)), ours, _published(group), group.status]
 
 
 def as_text(groups: list[Group]) -> str:
+    """Returns the table for a terminal."""
     # A control character in a name could otherwise drive the terminal.
     rows = [["".join(c if c.isprintable() else "?" for c in cell) for cell in row_of(group)] for group in groups]
     return tabulate(rows, HEADERS, disable_numparse=True, colalign=_ALIGNMENT)
 
 
 def as_latex(groups: list[Group]) -> str:
+    """Returns a `tabular` environment."""
     table = tabulate(map(row_of, groups), HEADERS, "latex", disable_numparse=True, colalign=_ALIGNMENT)
     return table.replace("±", r"$\pm$") + "\n"
 
 
 def as_csv(groups: list[Group]) -> str:
+    """Returns the table with each figure in a column of its own."""
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(["data", "method", "labels", "runs", "error", "spread", "published", "published_spread", "status"])
     for group in groups:
         published, _, published_spread = _published(group).partition("±")
         ours = ("" if value is None else round(value, 4) for value in (group.mean, group.spread))
-        names = _inert(group.data_name), _inert(group.name)
+        names = as_cell(group.data_name), as_cell(group.name)
         writer.writerow([*names, group.labels, len(group.runs), *ours, published, published_spread, group.status])
     return text.getvalue()
 
 
 def _published(group: Group) -> str:
     return (group.cell.published if group.cell else None) or ""
-
-
-def _inert(text: str) -> str:
-    """Keeps a spreadsheet from taking a name for a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

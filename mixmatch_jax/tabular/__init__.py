@@ -8,7 +8,7 @@ if not all(map(importlib.util.find_spec, ("pandas", "pyarrow"))):
     raise UserError('Tables need pandas and pyarrow. In the mixmatch_jax folder, run: pip install ".[tabular]"')
 
 from mixmatch_jax.tabular.estimators import MixMatchClassifier, MixupClassifier, MixupRegressor
+from mixmatch_jax.tabular.folds import PurgedWalkForward
 from mixmatch_jax.tabular.model import TableModel
-from mixmatch_jax.tabular.walk_forward import PurgedWalkForward
 
 __all__ = ["MixMatchClassifier", "MixupClassifier", "MixupRegressor", "PurgedWalkForward", "TableModel"]

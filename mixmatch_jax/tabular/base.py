@@ -5,7 +5,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -15,16 +15,20 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.methods import Method
-from mixmatch_jax.tabular.encoding import Encoding
+from mixmatch_jax.settings import checked_settings, setting, settings_of
 from mixmatch_jax.tabular.examples import FEWEST_TO_VALIDATE, Examples
+from mixmatch_jax.tabular.features.encoding import Encoding
+from mixmatch_jax.tabular.features.roles import Roles, as_frame, assign_roles, names_in
 from mixmatch_jax.tabular.fitting import Fitting, Recipe
 from mixmatch_jax.tabular.model import TableModel, TableNetwork
-from mixmatch_jax.tabular.pairs import PairingRule
-from mixmatch_jax.tabular.roles import Roles, as_frame, assign_roles, names_in
+from mixmatch_jax.tabular.pairing import PairingRule
 from mixmatch_jax.tabular.scores import row_losses
 from mixmatch_jax.tabular.timeline import Span, Timeline
 
 Column = str | int
+Estimator = TypeVar("Estimator")
+
+ALPHA_HELP = 'Of Beta(alpha, alpha). 0 is no mixing. Validation chooses among 0 and a list, or for "auto" 0.2 and 1.'
 
 _AUTO_ALPHAS = (0.0, 0.2, 1.0)
 _WITHOUT_VALIDATION = (5, 200)  # Epochs or steps, whichever is more.
@@ -34,14 +38,6 @@ _PATIENCE_STEPS = 200
 _PATIENCE_EPOCHS = (2, 100)  # The least and the most.
 _LEAST_GAIN = 1e-4  # In log-loss, or in squared error over the targets' variance.
 _WIDE = 256
-_LIMITS = {
-    "epochs": (numbers.Integral, 1, math.inf),
-    "hidden_width": (numbers.Integral, 1, 2**14),
-    "hidden_layers": (numbers.Integral, 1, 100),
-    "batch_size": (numbers.Integral, 2, 2**16),
-    "dropout": (numbers.Real, 0, 0.99),
-    "validation_fraction": (numbers.Real, 0.01, 0.5),
-}
 
 
 class _Prepared(NamedTuple):
@@ -52,33 +48,18 @@ class _Prepared(NamedTuple):
     steps_per_epoch: float
 
 
-@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class TableEstimator(BaseEstimator):
-    """Columns are given by name, or by position.
+@dataclass_transform(eq_default=False, kw_only_default=True)
+def estimator(kind: type[Estimator]) -> type[Estimator]:
+    """Makes an estimator's settings its scikit-learn parameters, and lists them in its docstring."""
+    kind = dataclasses.dataclass(eq=False, repr=False, kw_only=True)(kind)
+    arguments = "".join(f"\n        {spec.name}: {spec.help}" for spec in settings_of(kind))
+    kind.__doc__ = f"{kind.__doc__}\n\n    Args:{arguments}"
+    return kind
 
-    Args:
-        alpha: Mixing weights come from Beta(alpha, alpha), and 0 turns mixing off. Of a list, or of 0.2 and 1 with
-            "auto", the best on inner validation is taken. 0 is always a candidate.
-        epochs: Passes over the labelled rows. With None, inner validation chooses.
-        hidden_width: The units in each hidden layer.
-        hidden_layers: How many there are.
-        dropout: The share of the inputs that are dropped.
-        batch_size: Labelled rows a step. An odd size is rounded up.
-        learning_rate: Adam's. Beyond 256 inputs it falls with the square root of their number.
-        weight_decay: Kernels shrink by this times the rate.
-        numeric: Columns that count as numbers, whatever their name and values suggest.
-        categorical: Likewise for categories. Text, bool and category columns are such already.
-        ignore: Columns that are not features.
-        derived: Formulas by name, such as `{"pe": "price / earnings"}`, to compute afresh after mixing.
-        whole_categories: Take each category from one parent. With False, categories interpolate.
-        group: Mix only rows that agree in this column, such as a regime or an asset.
-        window: Mix only rows that are less than this far apart in `time`.
-        time: The column that says when a row is observed. Inner validation is then the last dates, purged.
-        label_end: With `time`, the column that says when a label is settled.
-        horizon: In its place, how long every label runs: a count of the table's dates, or a duration.
-        embargo: A further gap before the inner validation rows.
-        validation_fraction: Their share of the labelled rows. The final model is fitted on all rows.
-        random_state: Seeds everything.
+
+@estimator
+class TableEstimator(BaseEstimator):
+    """What the estimators share. Columns are given by name, or by position.
 
     Attributes:
         model_: The `TableModel`, which `save` writes without pickle.
@@ -89,27 +70,27 @@ class TableEstimator(BaseEstimator):
         roles_: What each column was taken for.
     """
 
-    alpha: float | Sequence[float] | Literal["auto"] = "auto"
-    epochs: int | None = None
-    hidden_width: int = 128
-    hidden_layers: int = 2
-    dropout: float = 0.0
-    batch_size: int = 128
-    learning_rate: float = 0.002
-    weight_decay: float = 0.02
-    numeric: Sequence[Column] = ()
-    categorical: Sequence[Column] = ()
-    ignore: Sequence[Column] = ()
-    derived: Mapping[str, str] | None = None
-    whole_categories: bool = True
-    group: Column | None = None
-    window: Span | None = None
-    time: Column | None = None
-    label_end: Column | None = None
-    horizon: Span | None = None
-    embargo: Span = 0
-    validation_fraction: float = 0.15
-    random_state: int | np.random.RandomState | None = 0
+    alpha: float | Sequence[float] | Literal["auto"] = setting("auto", ALPHA_HELP)
+    epochs: int | None = setting(None, "Passes over the labelled rows. With None, validation chooses.", at_least=1)
+    hidden_width: int = setting(128, "The units in each hidden layer.", at_least=1, at_most=2**14)
+    hidden_layers: int = setting(2, "How many there are.", at_least=1, at_most=100)
+    dropout: float = setting(0.0, "The share of the inputs that are dropped.", at_least=0, at_most=0.99)
+    batch_size: int = setting(128, "Labelled rows a step. An odd size is rounded up.", at_least=2, at_most=2**16)
+    learning_rate: float = setting(0.002, "Adam's. Beyond 256 inputs it falls with their square root.", above=0)
+    weight_decay: float = setting(0.02, "Kernels shrink by this times the learning rate.", at_least=0)
+    numeric: Sequence[Column] = setting((), "Columns that are numbers, however they look.", metavar="COLUMN")
+    categorical: Sequence[Column] = setting((), "Columns that are categories, however they look.", metavar="COLUMN")
+    ignore: Sequence[Column] = setting((), "Columns that are not features.", metavar="COLUMN")
+    derived: Mapping[str, str] | None = setting(None, 'Formulas to compute after mixing: {"pe": "price / earnings"}.')
+    whole_categories: bool = setting(True, "Take each category from one parent. With False, they interpolate.")
+    group: Column | None = setting(None, "Mix only rows that agree in this column.", metavar="COLUMN")
+    window: Span | None = setting(None, "Mix only rows that are less than this far apart in time.", metavar="SPAN")
+    time: Column | None = setting(None, "When a row is observed. Validation then walks forward.", metavar="COLUMN")
+    label_end: Column | None = setting(None, "When a row's label is settled.", metavar="COLUMN")
+    horizon: Span | None = setting(None, "In place of label_end, how long every label runs.", metavar="SPAN")
+    embargo: Span = setting(0, "A further gap before the rows that are scored.", metavar="SPAN")
+    validation_fraction: float = setting(0.15, "The share of labels for inner validation.", at_least=0.01, at_most=0.5)
+    random_state: int | np.random.RandomState | None = setting(0, "Seeds everything.")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -118,9 +99,6 @@ class TableEstimator(BaseEstimator):
 
     def _method(self, classes: int) -> Method:
         raise NotImplementedError
-
-    def _label_bandwidth(self) -> float | None:
-        return None
 
     def _fit(self, frame: pd.DataFrame, targets: np.ndarray, classes: list[Any], sample_weight: Any) -> None:
         alphas, seed = self._checked_alphas(), int(check_random_state(self.random_state).randint(2**31))
@@ -200,7 +178,7 @@ class TableEstimator(BaseEstimator):
         # Adam moves every weight by about the rate, so a wide table's units would move far in one step.
         rate = self.learning_rate * min(_WIDE / encoding.layout.features, 1) ** 0.5
         recipe = Recipe(network, method, batch_size, rate, self.weight_decay, self.whole_categories)
-        bandwidth = self._label_bandwidth()
+        bandwidth = getattr(self, "bandwidth", None)
         rule = PairingRule(
             None if self.group is None else pd.factorize(examples.frame[names_in(examples.frame, self.group)[0]])[0],
             examples.timeline.in_windows(self.window) if examples.timeline and self.window is not None else None,
@@ -226,11 +204,7 @@ class TableEstimator(BaseEstimator):
         return dataclasses.replace(examples, weights=weights).take(np.flatnonzero(weights))
 
     def _checked_alphas(self) -> list[float]:
-        for name, (kind, low, high) in _LIMITS.items():
-            value = getattr(self, name)
-            if not (isinstance(value, kind) and low <= value <= high) and (name, value) != ("epochs", None):  # type: ignore[operator]
-                whole = "whole " * (kind is numbers.Integral)
-                raise UserError(f"{name} must be a {whole}number from {low} to {high}, not {value!r}.")
+        checked_settings(self)
         given: Any = _AUTO_ALPHAS if isinstance(self.alpha, str) and self.alpha == "auto" else self.alpha
         alphas = [0.0, *given] if np.ndim(given) else [given]
         if not all(isinstance(alpha, numbers.Real) and 0 <= float(alpha) < math.inf for alpha in alphas):

@@ -1,6 +1,5 @@
 """The scikit-learn estimators. `TableEstimator` describes the settings that they share."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -13,17 +12,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from mixmatch_jax.data import UNLABELED
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.methods import Method, MixMatch, Mixup
-from mixmatch_jax.tabular.base import TableEstimator
+from mixmatch_jax.settings import setting
+from mixmatch_jax.tabular.base import ALPHA_HELP, TableEstimator, estimator
 from mixmatch_jax.tabular.fitting import RegressionMixup
 
 _RAMP_STEPS = 200
 
 
-@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class MixupClassifier(ClassifierMixin, TableEstimator):
     """An MLP trained with mixup, where inner validation finds that it helps."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits on `[rows, columns]`, an array or a DataFrame, and on `[rows]` labels and weights."""
         frame = self._frame(X, fitting=True)
         labels = _one_for_each_row(self, frame, y)
         labeled = ~self._is_unlabeled(labels)
@@ -37,9 +38,11 @@ class MixupClassifier(ClassifierMixin, TableEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Returns `[rows, classes]` probabilities, in the order of `classes_`."""
         return self._predict(X)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Returns each row's likeliest class."""
         likeliest = self._predict(X).argmax(1)
         return self.classes_[likeliest]
 
@@ -54,23 +57,16 @@ class MixupClassifier(ClassifierMixin, TableEstimator):
         return Mixup()
 
 
-@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class MixMatchClassifier(MixupClassifier):
-    """An MLP trained with MixMatch. A row whose `y` is -1, NaN or None is unlabelled.
+    """An MLP trained with MixMatch. A row whose `y` is -1, NaN or None is unlabelled."""
 
-    Args:
-        unlabeled_weight: The weight of the unlabelled loss, for each class.
-        temperature: How much guesses are sharpened.
-        views: How many times each unlabelled row is guessed, under different dropout.
-        alignment: How strongly the guesses' class shares are steered to the labels'.
-    """
-
-    alpha: float | Sequence[float] | Literal["auto"] = 0.75
-    dropout: float = 0.1
-    unlabeled_weight: float = 1.0
-    temperature: float = 0.5
-    views: int = 2
-    alignment: float = 0.2
+    alpha: float | Sequence[float] | Literal["auto"] = setting(0.75, ALPHA_HELP)
+    dropout: float = setting(0.1, "The share of the inputs that are dropped.", at_least=0, at_most=0.99)
+    unlabeled_weight: float = setting(1.0, "The weight of the unlabelled loss, for each class.", at_least=0)
+    temperature: float = setting(0.5, "How much guesses are sharpened.", at_least=0)
+    views: int = setting(2, "How many times each unlabelled row is guessed, under different dropout.", at_least=1)
+    alignment: float = setting(0.2, "The strength of distribution alignment.", at_least=0)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns the accuracy on the rows that have a label."""
@@ -89,38 +85,30 @@ class MixMatchClassifier(MixupClassifier):
         )
 
 
-@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+@estimator
 class MixupRegressor(RegressorMixin, TableEstimator):
-    """An MLP trained with mixup on squared error.
+    """An MLP trained with mixup on squared error. `bandwidth` makes it C-Mixup (Yao et al. 2022, arXiv:2210.05775)."""
 
-    Args:
-        bandwidth: Mix rows whose targets are about this many standard deviations apart, as C-Mixup does (Yao et al.
-            2022, arXiv:2210.05775). With None, any rows mix.
-    """
-
-    bandwidth: float | None = None
+    bandwidth: float | None = setting(None, "Mix rows whose targets are about this many deviations apart.", above=0)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits on `[rows, columns]`, an array or a DataFrame, and on `[rows]` numbers and weights."""
         frame = self._frame(X, fitting=True)
         targets = check_array(_one_for_each_row(self, frame, y), ensure_2d=False, dtype=np.float64, input_name="y")
         self._fit(frame, targets, [], sample_weight)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """Returns `[rows]` numbers."""
         return self._predict(X)
 
     def _method(self, classes: int) -> Method:
         return RegressionMixup()
 
-    def _label_bandwidth(self) -> float | None:
-        if self.bandwidth is not None and not self.bandwidth > 0:
-            raise UserError(f"bandwidth must be above 0, not {self.bandwidth}.")
-        return self.bandwidth
 
-
-def _one_for_each_row(estimator: TableEstimator, frame: pd.DataFrame, y: Any) -> np.ndarray:
+def _one_for_each_row(model: TableEstimator, frame: pd.DataFrame, y: Any) -> np.ndarray:
     if y is None:
-        raise UserError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+        raise UserError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
     values = column_or_1d(y.astype(object) if isinstance(y, pd.Series) and y.hasnans else y, warn=True)
     check_consistent_length(frame, values)
     return np.asarray(values)

@@ -17,6 +17,8 @@ _MOST_SPLITS = 4
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
+    """A table's rows, with their targets, weights and times."""
+
     frame: pd.DataFrame
     targets: np.ndarray  # Numbers to predict, or positions among the classes with -1 where unlabelled.
     classes: int  # 0 for regression.

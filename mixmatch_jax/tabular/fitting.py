@@ -1,7 +1,8 @@
 """Trains on a table with the images' `Learner` and methods.
 
 The host draws rows, partners and weights for a block of steps while the device takes the last block. So the
-compiled program does not depend on the number of rows, the pairing rule, alpha or the length of training.
+compiled program does not depend on the number of rows, the pairing rule, alpha or the length of training. The
+images' sampler cannot serve here, as it knows neither pairing rules nor sample weights.
 """
 
 import dataclasses
@@ -16,15 +17,15 @@ import optax
 
 from mixmatch_jax import core
 from mixmatch_jax.config import Config
+from mixmatch_jax.distributed.devices import Devices
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.methods import Batch, Method, MixMatch, Mixup, Outcome
-from mixmatch_jax.tabular.encoding import Encoding
+from mixmatch_jax.methods import Batch, Method, Mixup, Outcome
+from mixmatch_jax.runs.checkpoints import zeros_like
 from mixmatch_jax.tabular.examples import Examples
+from mixmatch_jax.tabular.features.encoding import Encoding
 from mixmatch_jax.tabular.model import TableNetwork
-from mixmatch_jax.tabular.pairs import PairingRule, pair_batches
+from mixmatch_jax.tabular.pairing import PairingRule, pair_batches
 from mixmatch_jax.training.classifier import Classifier
-from mixmatch_jax.training.devices import Devices
-from mixmatch_jax.training.optimizers import build_optimizer
 from mixmatch_jax.training.state import TrainState
 from mixmatch_jax.training.update import Draws, Learner
 
@@ -34,6 +35,8 @@ _VALUES_PER_BLOCK = 2**21
 
 @dataclasses.dataclass(frozen=True)
 class RegressionMixup(Mixup):
+    """mixup on squared error."""
+
     def criterion(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
         return optax.l2_loss(outputs, targets).mean()
 
@@ -60,20 +63,19 @@ class Recipe:
 
     @functools.cached_property
     def learner(self) -> Learner:
-        config = Config(learning_rate=self.learning_rate, weight_decay=self.weight_decay)
-        return Learner(Classifier(self.network), self.method, build_optimizer(config), 0, config.ema_decay, True)
+        config = Config(method=self.method, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
+        return Learner.build(config, Classifier(self.network))
 
     def step(
         self, state: TrainState, choices: Choices, scales: jax.Array, key: jax.Array
     ) -> tuple[TrainState, Outcome]:
         layout, views = self.network.layout, self.method.unlabeled_views
         labeled, unlabeled = jnp.split(layout.expand(choices.rows), [self.batch_size])
-        regression = isinstance(self.method, RegressionMixup)
+        regression = jnp.issubdtype(choices.targets.dtype, jnp.floating)
         targets = choices.targets[:, None] if regression else jax.nn.one_hot(choices.targets, self.network.outputs)
         mixer = functools.partial(layout.mix, coins=choices.coins if self.whole_categories else None, scales=scales)
         batch = Batch(labeled, targets, jnp.tile(unlabeled, (views, 1, 1)), mixer)
-        draws = choices.pairing if views else (choices.pairing, None)
-        return self.learner.update(state, batch, Draws(draws, jax.random.fold_in(key, state.step)))
+        return self.learner.update(state, batch, Draws(choices.pairing, jax.random.fold_in(key, state.step)))
 
 
 @functools.lru_cache(maxsize=64)
@@ -117,10 +119,8 @@ class Fitting:
         self._take_steps, shapes, devices = _compiled(recipe)
         method_state = recipe.method.initial_state(recipe.network.outputs)
         for_weights, self._generator, *for_pools = np.random.default_rng(seed).spawn(4)
-        self.state, self.steps = (
-            devices.replicate(_initial_state(shapes, for_weights)._replace(method_state=method_state)),
-            0,
-        )
+        self.state = devices.replicate(_initial_state(shapes, for_weights)._replace(method_state=method_state))
+        self.steps = 0
 
         pools = [np.flatnonzero(examples.is_labeled)]
         if recipe.method.unlabeled_views:  # If every row has a label, they serve as both.
@@ -142,7 +142,7 @@ class Fitting:
 
     @property
     def params(self) -> dict[str, Any]:
-        """The moving average of the weights, on the host."""
+        """The EMA of the weights, on the host."""
         params = jax.tree.map(np.array, self.state.weights.ema_params)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
             raise UserError(f"Training stopped being finite within {self.steps:,} steps. Lower the learning_rate.")
@@ -156,7 +156,7 @@ class Fitting:
         if self._alpha:
             weights[allowed] = generator.beta(self._alpha, self._alpha, allowed.sum())
         partners = np.broadcast_to(np.arange(allowed.shape[1], dtype=np.int32) ^ 1, allowed.shape)
-        if isinstance(recipe.method, MixMatch):
+        if recipe.method.unlabeled_views:  # A mixture must stay nearest to its own row, whose loss it takes.
             weights = np.maximum(weights, 1 - weights)
             if self._rule.is_free:  # Under a rule, labelled and unlabelled rows each pair among themselves.
                 partners = generator.permuted(partners, axis=1)
@@ -167,7 +167,7 @@ class Fitting:
 
 def _initial_state(shapes: TrainState, generator: np.random.Generator) -> TrainState:
     """Drawn on the host: compiling JAX's initialisers would take longer than fitting a small table."""
-    state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    state = zeros_like(shapes)
     layers = state.weights.params["perceptron"]
     for name in (f"Dense_{number}" for number in range(len(layers) - 1)):  # The last starts at zero.
         kernel = layers[name]["kernel"]

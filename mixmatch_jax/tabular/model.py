@@ -17,10 +17,10 @@ from scipy.special import softmax
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.models import Perceptron
-from mixmatch_jax.storage import as_path, write_atomically
-from mixmatch_jax.tabular.encoding import Encoding
-from mixmatch_jax.tabular.layout import Layout
-from mixmatch_jax.tabular.roles import as_frame
+from mixmatch_jax.support.storage import as_path, write_atomically
+from mixmatch_jax.tabular.features.encoding import Encoding
+from mixmatch_jax.tabular.features.layout import Layout
+from mixmatch_jax.tabular.features.roles import as_frame
 from mixmatch_jax.training.classifier import Classifier
 
 FORMAT = 1
@@ -47,6 +47,8 @@ class TableNetwork(nn.Module):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TableModel:
+    """An estimator's `model_`. It predicts, and is saved and loaded without pickle."""
+
     encoding: Encoding
     params: dict[str, Any]
     classes: list[Any]  # Empty for regression.

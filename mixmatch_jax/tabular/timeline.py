@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.tabular.roles import names_in
+from mixmatch_jax.tabular.features.roles import names_in
 
 Span = int | str | datetime.timedelta | np.timedelta64  # A count of the table's dates, or a duration such as "5D".
 

@@ -1,1 +1,1 @@
-"""The train step, and everything that turns it into a run: devices, evaluation, checkpoints and logs."""
+"""From `train` down: the training loop, the trainer, the train step, and the update of the weights and their EMA."""

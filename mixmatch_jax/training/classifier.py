@@ -11,20 +11,21 @@ import jax.numpy as jnp
 
 from mixmatch_jax.config import Config
 from mixmatch_jax.core.labels import PyTree
+from mixmatch_jax.distributed.collectives import gather_shards, local_shard
 from mixmatch_jax.methods import Output
-from mixmatch_jax.models import NETWORKS, Perceptron
-from mixmatch_jax.models.adapting import tune_convolutions
-from mixmatch_jax.models.convolution import resolve_path
+from mixmatch_jax.models import NETWORKS, Perceptron, tune_convolutions
 from mixmatch_jax.models.dinov2 import Backbone
+from mixmatch_jax.models.layers.convolution import resolve_path
 from mixmatch_jax.models.vision_transformer import FineTuned
-from mixmatch_jax.training.collectives import all_rows, own_rows
-from mixmatch_jax.training.layers import PassLayers
+from mixmatch_jax.training.global_layers import GlobalLayers
 
 Variables = dict[str, PyTree]
 
 
 @dataclasses.dataclass(frozen=True)
 class Classifier:
+    """It maps scaled `[batch, ...]` inputs to float32 `[batch, classes]` logits."""
+
     model: nn.Module
     tuned: bool = False  # Whether `nn.Conv` layers take the tuned CPU path.
     float32: bool = True
@@ -62,13 +63,13 @@ class Classifier:
     def train_passes(
         self, variables: Variables, passes: jax.Array, key: jax.Array, adjust_decay: Callable[[float], jax.Array]
     ) -> Output:
-        """Runs this device's rows of `[passes, rows, ...]` as one batch, and returns every row's logits."""
-        row_numbers = own_rows(jnp.arange(passes.shape[0] * passes.shape[1]).reshape(passes.shape[:2]))
-        inputs = own_rows(passes).reshape(-1, *passes.shape[2:])
+        """Runs this device's shard of `[passes, batch, ...]` as one batch, and returns every example's logits."""
+        example_numbers = local_shard(jnp.arange(passes.shape[0] * passes.shape[1]).reshape(passes.shape[:2]))
+        inputs = local_shard(passes).reshape(-1, *passes.shape[2:])
         statistics = [collection for collection in variables if collection != "params"]
-        with self._settings(), nn.intercept_methods(PassLayers(row_numbers, adjust_decay)):
+        with self._settings(), nn.intercept_methods(GlobalLayers(example_numbers, adjust_decay)):
             logits, updated = self.model.apply(variables, inputs, train=True, mutable=statistics, rngs=key)
-        return Output(all_rows(logits.astype(jnp.float32).reshape(*row_numbers.shape, -1)), dict(updated))
+        return Output(gather_shards(logits.astype(jnp.float32).reshape(*example_numbers.shape, -1)), dict(updated))
 
     @contextlib.contextmanager
     def _settings(self) -> Iterator[None]:

@@ -7,41 +7,41 @@ import numpy as np
 
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.data import Scaling
+from mixmatch_jax.distributed.devices import Devices
 from mixmatch_jax.training.classifier import Classifier, Variables
-from mixmatch_jax.training.devices import Devices
 
 _CPU_VALUES_AT_ONCE = 2**17
 _ACCELERATOR_VALUES_AT_ONCE = 2**21
-_MOST_ROWS = 512
+_LARGEST_BATCH = 512
 _CPU_BATCHES_PER_CALL = 16  # Each call maps its working memory afresh, which can take a third as long as a batch.
 
 
-class RowMapper:
-    """Applies `function(replicated variables, rows)` on this host's devices, each a fixed number of rows at a time."""
+class BatchedMap:
+    """Applies `function(replicated variables, batch)` on this host's devices, in batches of one size."""
 
     def __init__(self, function: Callable[[PyTree, jax.Array], jax.Array], devices: Devices) -> None:
         self._devices, self._function = devices, jax.jit(function)
-        self._mapped = devices.share_rows(self._map_batches)
+        self._mapped = devices.map_locally(self._map_batches)
         self._compiled: set[int] = set()
 
-    def __call__(self, variables: PyTree, inputs: np.ndarray, values_per_row: int = 0) -> np.ndarray:
-        """`values_per_row` gives the size at which the function sees an example, if that is not the input's."""
+    def __call__(self, variables: PyTree, inputs: np.ndarray, values_per_example: int = 0) -> np.ndarray:
+        """`values_per_example` gives the size at which the function sees an example, if that is not the input's."""
         on_cpu, devices = self._devices.platform == "cpu", len(self._devices.local)
         budget = _CPU_VALUES_AT_ONCE if on_cpu else _ACCELERATOR_VALUES_AT_ONCE
-        rows = int(np.clip(budget // (values_per_row or np.prod(inputs.shape[1:])), 1, _MOST_ROWS))
-        rows = 1 << rows.bit_length() - 1
-        # Padding a few rows would take most of their time. But a last short batch is not worth a second compilation.
-        if 0 < len(inputs) <= rows * devices // 8 and self._compiled != {rows}:
-            rows = 1
-        self._compiled.add(rows)
-        at_once = rows * devices * (_CPU_BATCHES_PER_CALL if on_cpu else 1)
+        size = int(np.clip(budget // (values_per_example or np.prod(inputs.shape[1:])), 1, _LARGEST_BATCH))
+        size = 1 << size.bit_length() - 1
+        # Padding a few examples would take most of their time. But a last short batch is not worth compiling for.
+        if 0 < len(inputs) <= size * devices // 8 and self._compiled != {size}:
+            size = 1
+        self._compiled.add(size)
+        at_once = size * devices * (_CPU_BATCHES_PER_CALL if on_cpu else 1)
         results: list[jax.Array] = []
         for start in range(0, max(len(inputs), 1), at_once):
             part = inputs[start : start + at_once]
             # JAX would copy a strided array itself, but a byte at a time.
-            batches = np.zeros((devices, at_once // rows // devices, rows, *part.shape[1:]), part.dtype)
-            for number, first in enumerate(firsts := range(0, len(part), rows)):
-                batches[number % devices, number // devices, : len(part) - first] = part[first : first + rows]
+            batches = np.zeros((devices, at_once // size // devices, size, *part.shape[1:]), part.dtype)
+            for number, first in enumerate(firsts := range(0, len(part), size)):
+                batches[number % devices, number // devices, : len(part) - first] = part[first : first + size]
             counts = np.array([len(firsts[device::devices]) for device in range(devices)], np.int32)
             results.append(self._mapped(variables, (batches, counts)))
             jax.block_until_ready(results[-2:-1])  # One call runs ahead, so inputs cannot pile up.
@@ -60,17 +60,12 @@ class RowMapper:
 
 
 class Predictor:
+    """A classifier in inference mode, behind its scaling."""
+
     def __init__(self, classifier: Classifier, scaling: Scaling, devices: Devices) -> None:
         self.function = lambda variables, inputs: jax.nn.softmax(classifier.infer(variables, scaling(inputs)))
-        self._mapper = RowMapper(self.function, devices)
+        self._mapper = BatchedMap(self.function, devices)
 
     def probabilities(self, variables: Variables, inputs: np.ndarray) -> np.ndarray:
         """Returns `[count, classes]` for raw inputs."""
         return self._mapper(variables, inputs)
-
-    def error(self, variables: Variables, inputs: np.ndarray, labels: np.ndarray) -> float:
-        """Returns the percentage of examples whose likeliest class is not their label."""
-        return 100 * self.mistakes(variables, inputs, labels) / len(labels)
-
-    def mistakes(self, variables: Variables, inputs: np.ndarray, labels: np.ndarray) -> int:
-        return int((self.probabilities(variables, inputs).argmax(-1) != labels).sum())

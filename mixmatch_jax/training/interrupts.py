@@ -3,8 +3,10 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
+
+from mixmatch_jax.distributed import hosts
 
 
 class Interrupted(KeyboardInterrupt):
@@ -16,8 +18,8 @@ class Interrupted(KeyboardInterrupt):
 
 
 @contextlib.contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Yields a list that collects signals. A second Ctrl-C interrupts at once."""
+def deferred_signals() -> Iterator[Callable[[], int]]:
+    """Yields a function that returns a signal which any host has received, or 0. A second Ctrl-C interrupts at once."""
     received: list[int] = []
 
     def note(number: int, frame: FrameType | None) -> None:
@@ -28,7 +30,7 @@ def deferred_signals() -> Iterator[list[int]]:
     may_handle = threading.current_thread() is threading.main_thread()
     previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM) if may_handle}
     try:
-        yield received
+        yield lambda: max(hosts.gather(received[0] if received else 0))
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

@@ -1,151 +1,156 @@
-"""`train`: starts, resumes or extends the run in a folder."""
+"""The training loop: take steps, log, evaluate and checkpoint, until the last step or a signal."""
 
 import contextlib
 import dataclasses
-import functools
 import sys
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
 
-import flax.linen as nn
 import jax
-import optax
-from etils import epath
+import numpy as np
+from tqdm.auto import tqdm
 
-from mixmatch_jax.config import Config, plain_value
-from mixmatch_jax.data import Dataset, Scaling, open_source
-from mixmatch_jax.data.dataset import ARRAYS
-from mixmatch_jax.data.sources import absolute_source
-from mixmatch_jax.methods import Method, method_name
-from mixmatch_jax.models.dinov2 import Backbone
-from mixmatch_jax.models.vision_transformer import VisionTransformer
-from mixmatch_jax.sizing import sized_to_budget
-from mixmatch_jax.storage import as_path
-from mixmatch_jax.suiting import open_names, suit_to_data
-from mixmatch_jax.training import hosts
-from mixmatch_jax.training.encoder import Encoder
-from mixmatch_jax.training.interrupts import deferred_signals
-from mixmatch_jax.training.journal import Journal
-from mixmatch_jax.training.pacing import paced, settled_in, with_one_length
-from mixmatch_jax.training.result import Result
-from mixmatch_jax.training.sitting import Sitting
+from mixmatch_jax.data import Dataset
+from mixmatch_jax.distributed import hosts
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.methods import method_name
+from mixmatch_jax.runs.artifacts import Mistakes
+from mixmatch_jax.runs.counters import LoopCounters
+from mixmatch_jax.runs.metrics import Line
+from mixmatch_jax.runs.result import Result
+from mixmatch_jax.runs.writer import RunWriter, Snapshot
+from mixmatch_jax.training.interrupts import Interrupted, deferred_signals
+from mixmatch_jax.training.profiling import PROFILED_STEPS, profiled
+from mixmatch_jax.training.state import TrainState
 from mixmatch_jax.training.trainer import Trainer
-from mixmatch_jax.training.workdir import BACKBONE, DataSummary, Manifest, check_same_run
+
+# On the CPU each call maps its working memory afresh, which takes up to a second. Longer calls would
+# hide more of that, but keep the progress bar and Ctrl-C waiting.
+SECONDS_PER_CALL = 8.0
+_PROFILED_CALL = 2  # After one that compiles, and one that finds the speed.
 
 
-def train(
-    config: Config,
-    workdir: epath.PathLike,
-    *,
-    data: Dataset | None = None,
-    model: nn.Module | None = None,
-    method: Method | None = None,
-    optimizer: optax.GradientTransformation | None = None,
-    quiet: bool = False,
-) -> Result:
-    """Trains for `config.steps` or `config.minutes`, going on from the latest checkpoint in `workdir` if there is one.
+class TrainingLoop:
+    """Every host runs it. Host 0 settles whatever depends on a clock or a file, so that all take the same steps."""
 
-    On several hosts, each makes the same call and gets the same result.
+    def __init__(self, trainer: Trainer, writer: RunWriter, images: Dataset, started: float) -> None:
+        """Restores the latest checkpoint. `images` is the data as the user knows it, not a backbone's features."""
+        self._trainer, self._config, self._writer, self._images = trainer, writer.config, writer, images
+        restored: list[Snapshot] = []
+        hosts.from_primary(lambda: restored.extend(writer.open(trainer.split, trainer.state_shapes.as_items(), images)))
+        self._state = trainer.shared_state(TrainState.from_items(restored[0].items) if restored else None)
+        self._counters = restored[0].counters if restored else LoopCounters()
+        self.step, self._calls, self._steps_per_call = int(self._state.step), 0, 1
+        self._run_started = started - self._counters.seconds
 
-    Args:
-        config: The run's settings, from `configure`.
-        workdir: The run's folder, on disk or in `gs://`. One that holds a different run is refused.
-        data: Replaces `config.data`.
-        model: Replaces the configured network. It is called as `model(inputs, train=...)`, and gives logits.
-        method: Replaces `config.method`.
-        optimizer: Replaces the configured optimizer, with its learning rate and weight decay.
-        quiet: Print nothing.
-    """
-    started, workdir, quiet = time.monotonic(), as_path(workdir), quiet or not hosts.is_primary()
-    with hosts.lost_host_named(), _compiled_programs_released():
-        options: dict[str, Any] = {"image_size": config.image_size, "hold_out": config.hold_out, "quiet": quiet}
-        source = config.data if data is None else ""
-        dataset = data or _made_once(functools.partial(open_source, source, **options))
-        if not quiet and dataset.notes:
-            print(*dataset.notes, sep="\n", file=sys.stderr)
-        config = dataclasses.replace(config, method=method or config.method, data=absolute_source(source))
-        config = with_one_length(config)
-        suited, settled = tuple(sorted(open_names(config))), hosts.from_primary(lambda: settled_in(workdir, config))
-        config = sized_to_budget(config, jax.default_backend(), config.devices or jax.device_count())
-        config = dataclasses.replace(suit_to_data(config, dataset), **settled)
-        scaling = Scaling.fit(dataset.x_train, "range" if config.backbone else config.scaling)
-        scaling.check_units(dataset.x_test, "x_test")
-        manifest = Manifest(config, DataSummary.of(dataset), scaling, plain_value(model), optimizer is not None, suited)
-        hosts.check_agreement(config.to_json() | manifest.identity())
-        hosts.from_primary(lambda: check_same_run(workdir, manifest, paced=bool(settled)))  # Features can take minutes.
+    def run(self, quiet: bool) -> Result:
+        """Trains until the last step or until any host has a signal, and saves either way."""
+        config, writer = self._config, self._writer
+        with deferred_signals() as first_signal:
+            with self._progress_bar(quiet) as bar:
+                while self.step < config.steps and not first_signal():
+                    self._take_steps(bar)
+                    self._log_if_due(bar)
+                    hosts.from_primary(lambda: writer.save_if_due(self._snapshot))
+                if hosts.from_primary(lambda: self.step == config.steps and not writer.has_evaluated(self.step)):
+                    self._log_if_due(bar)  # The run was stopped at this step, and has now been cut to it.
+            result = hosts.from_primary(self._finish)
+            if signal := first_signal():  # Even a run that finished anyway must not let a script start its next.
+                raise Interrupted(self.step, signal)
+        return Result(**result)
 
-        backbone = _load_backbone(config, workdir, dataset) if config.backbone else None
-        inputs = dataset
-        if backbone and not config.fine_tune:
-            inputs = _made_once(lambda: Encoder(backbone, manifest.scaling).encode(dataset, quiet))
-            scaling = Scaling.fit(inputs.x_train, config.scaling)
-            manifest = manifest._replace(feature_scaling=scaling)
-        prepared = time.monotonic()  # A first download must not shorten a timed run for good.
-        trainer = Trainer(config, inputs, model=model, optimizer=optimizer, backbone=backbone, scaling=scaling)
-        if config.minutes and not settled:
-            if not quiet:
-                print(f"Compiling, and timing how many steps fit in {config.minutes:g} minutes.", file=sys.stderr)
-            trainer.config = paced(trainer, prepared, space_evaluations="eval_every" in suited)
-            manifest = manifest._replace(config=trainer.config)
+    def describe(self) -> str:
+        """Says what is about to be trained, and each value that was chosen for it."""
+        config, trainer, done = self._config, self._trainer, self.step
+        action = "Starting" if not done else f"Resuming at step {done:,}" if done < config.steps else "Already finished"
+        unlabeled = f" and {len(trainer.split.unlabeled):,} unlabelled" if config.method.unlabeled_views else ""
+        lines = [
+            f"{action} in {self._writer.workdir}: {method_name(config.method)} on {len(trainer.split.labeled):,} "
+            f"labelled{unlabeled} examples of {trainer.num_classes} classes, with {trainer.devices}, in "
+            + ("float32" if trainer.learner.classifier.float32 else "bfloat16")
+            + (", streaming from the host." if trainer.train_step.streamed else ".")
+        ]
+        if config.method.strong_views and len(trainer.example_shape) != 3:
+            lines.append("These inputs are not images, so strong views differ by dropout alone.")
+        return "\n".join([*lines, *(f"  {choice}" for choice in config.choices)])
 
-        with Journal(workdir, manifest, backbone) as journal, deferred_signals() as signals:
-            sitting = Sitting(trainer, journal, dataset, started)
-            if not quiet:
-                print(_describe(trainer, workdir, sitting.step), file=sys.stderr)
-            return sitting.run(signals, quiet)
+    def _take_steps(self, bar: tqdm) -> None:
+        """Makes one call of the compiled step, which ends no later than the next line of metrics."""
+        config = self._config
+        until_due = (every - self.step % every for every in (config.log_every, config.eval_every))
+        count = min(self._steps_per_call, config.steps - self.step, *until_due)
+        with contextlib.ExitStack() as stack:
+            if self._calls == _PROFILED_CALL and config.profile:
+                count = min(count, PROFILED_STEPS)
+                if hosts.is_primary():
+                    stack.enter_context(profiled(self._writer.workdir / "profile"))
+            began = time.monotonic()
+            self._state, metrics = self._trainer.advance(self._state, count, config.steps)
+            seconds = hosts.from_primary(lambda: time.monotonic() - began)
+        if not (finite := np.isfinite(metrics["loss"])).all():
+            hosts.from_primary(lambda: self._stop_diverged(self.step + 1 + int(finite.argmin())))
 
+        self.step += count
+        self._counters.add(metrics)
+        if self._calls:
+            self._steps_per_call = max(1, round(SECONDS_PER_CALL * count / seconds))
+            self._counters.steady_seconds += seconds
+            self._counters.steady_steps += count
+            bar.update(count)
+        else:  # Compilation stays out of the speed and the time left.
+            bar.n = bar.last_print_n = bar.initial = self.step
+            bar.start_t = bar.last_print_t = time.time()
+            bar.set_postfix_str("")
+        self._calls += 1
 
-def _made_once(make: Callable[[], Dataset]) -> Dataset:
-    """Host 0 prepares the data while the others wait, and then sends it to them."""
-    if jax.process_count() == 1:
-        return make()
-    made: list[Dataset] = []
+    def _log_if_due(self, bar: tqdm) -> None:
+        config = self._config
+        log_due, evaluation_due = self.step % config.log_every == 0, self.step % config.eval_every == 0
+        if not (log_due or evaluation_due or self.step == config.steps):
+            return
+        line: Line = {"step": self.step} | self._counters.means()
+        if evaluation_due or self.step == config.steps:
+            errors = self._trainer.evaluate(self._state)
+            line |= errors | ({} if evaluation_due else {"off_schedule": True})
+            shown = (f"{name} {errors[name]:.2f}%" for name in errors if name != "labeled_error")
+            bar.set_postfix_str(", ".join(shown).replace("_", " "), refresh=False)
+        if log_due or evaluation_due:
+            self._counters.clear()
+        hosts.from_primary(lambda: self._writer.log(line | {"seconds": time.monotonic() - self._run_started}))
 
-    def prepare() -> dict[str, tuple]:
-        made.append(make())
-        return {"class_names": made[0].class_names, "folds": made[0].folds}
+    def _snapshot(self) -> Snapshot:
+        state = jax.tree.map(np.array, jax.device_get(self._state))  # The next step reuses the device's buffers.
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.weights)):
+            self._stop_diverged(self.step)
+        self._counters.seconds = time.monotonic() - self._run_started
+        counters = LoopCounters(**dataclasses.asdict(self._counters))
+        return Snapshot(self.step, state.as_items(), counters, jax.device_get(self._trainer.latest_mixed))
 
-    details = hosts.from_primary(prepare)
-    arrays: dict[str, Any] = {name: hosts.share_array(getattr(made[0], name) if made else None) for name in ARRAYS}
-    class_names, folds = tuple(details["class_names"]), tuple(map(tuple, details["folds"]))
-    return made[0] if made else Dataset(**arrays, class_names=class_names, folds=folds)
+    def _stop_diverged(self, step: int) -> None:
+        self._writer.wait()
+        too_fast = "The likely cause is too high a --learning_rate: try a lower one in another --workdir"
+        cause = "The method's loss or the model is at fault" if step == 1 else too_fast
+        raise UserError(f"Training stopped being finite at step {step:,}. {cause}. {self._writer.what_is_kept()}")
 
+    def _finish(self) -> dict[str, float] | None:
+        self._writer.save_last(self.step, self._snapshot)
+        if self.step < self._config.steps:
+            return None
+        result = self._writer.write_result(self._counters)
+        if len(self._images.y_test):
+            variables, inputs = self._state.weights.ema_variables, self._trainer.dataset.x_test
+            probabilities = self._trainer.predictor.probabilities(variables, inputs)
+            self._writer.write_mistakes(Mistakes.of(self.step, probabilities, self._images))
+        return dataclasses.asdict(result)
 
-def _load_backbone(config: Config, workdir: epath.Path, dataset: Dataset) -> Backbone:
-    """A run that has begun goes on with its own copy. Hosts other than 0 get only the architecture."""
-    loaded: list[Backbone] = []
-
-    def load() -> dict[str, Any]:
-        source = workdir / BACKBONE if (workdir / BACKBONE / "config.json").exists() else config.backbone
-        loaded.append(Backbone.load(source, dataset.x_train.shape[1:], config.image_size))
-        return {name: value for name, value in plain_value(loaded[0].model).items() if name not in ("class", "dtype")}
-
-    fields = hosts.from_primary(load)
-    return (
-        loaded[0]
-        if loaded
-        else Backbone(VisionTransformer(**fields | {"grid": tuple(fields["grid"])}), {}, workdir, "")
-    )
-
-
-@contextlib.contextmanager
-def _compiled_programs_released() -> Iterator[None]:
-    """pmap keeps its programs for good, and some fifty runs' worth exhausts a process's memory maps."""
-    try:
-        yield
-    finally:
-        jax.clear_caches()
-
-
-def _describe(trainer: Trainer, workdir: epath.Path, done: int) -> str:
-    config, split = trainer.config, trainer.split
-    unlabeled = f" and {len(split.unlabeled):,} unlabelled" if config.method.unlabeled_views else ""
-    action = "Starting" if not done else f"Resuming at step {done:,}" if done < config.steps else "Already finished"
-    streamed = ", streaming from the host" if trainer.stepper.streamed else ""
-    undistorted = config.method.strong_views and len(trainer.example_shape) != 3
-    note = " These inputs are not images, so strong views differ by dropout alone." if undistorted else ""
-    return (
-        f"{action} in {workdir}: {method_name(config.method)} on {len(split.labeled):,} labelled{unlabeled} "
-        f"examples of {trainer.num_classes} classes, with {trainer.devices}{streamed}.{note}"
-    )
+    def _progress_bar(self, quiet: bool) -> tqdm:
+        return tqdm(
+            total=self._config.steps,
+            initial=self.step,
+            unit="step",
+            postfix="compiling",
+            disable=quiet or self.step == self._config.steps,
+            mininterval=0.2 if sys.stderr.isatty() else 30,  # Spares a cluster's log files.
+            maxinterval=60,
+            smoothing=0.05,
+            dynamic_ncols=True,
+        )

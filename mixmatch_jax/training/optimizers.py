@@ -12,7 +12,7 @@ from mixmatch_jax.core import linear_ramp
 from mixmatch_jax.core.labels import PyTree
 
 _LONGEST_WARM_UP = 0.1  # Of the run.
-_SCHEDULES = {  # From the share of the run that is done to a factor for the rate.
+_SCHEDULES = {  # From the share of the run that is done to a factor for the learning rate.
     "constant": lambda done: 1.0,
     "stepped": lambda done: 0.1 ** (jnp.float32(done >= 0.5) + jnp.float32(done >= 0.75)),
     "cosine": lambda done: jnp.cos(7 / 16 * jnp.pi * done),
@@ -28,17 +28,17 @@ def build_optimizer(config: Config) -> optax.GradientTransformationExtraArgs:
     ) -> tuple[PyTree, optax.OptState]:
         return _for_length(config, total_steps).update(gradient, state, params)
 
-    return optax.GradientTransformationExtraArgs(_for_length(config, config.steps).init, update)
+    return optax.GradientTransformationExtraArgs(_for_length(config, 0).init, update)
 
 
 def _for_length(config: Config, total_steps: ArrayLike) -> optax.GradientTransformation:
-    def rate(step: Any) -> jax.Array:
-        # A run that has been cut short must still leave its warm-up. At a constant rate it may yet be extended.
+    def learning_rate(step: Any) -> jax.Array:
+        # A run that has been cut short must still leave its warm-up. Without a schedule it may yet be extended.
         longest = jnp.inf if config.schedule == "constant" else jnp.ceil(_LONGEST_WARM_UP * total_steps)
         warmed_up = linear_ramp(step + 1, jnp.minimum(config.warm_up_steps, longest))
         return config.learning_rate * warmed_up * _SCHEDULES[config.schedule](linear_ramp(step, total_steps))
 
-    optimizer = _named_optimizer(config, rate)
+    optimizer = _named_optimizer(config, learning_rate)
     if not config.fine_tune:
         return optimizer
     slow_down = optax.masked(
@@ -47,19 +47,19 @@ def _for_length(config: Config, total_steps: ArrayLike) -> optax.GradientTransfo
     return optax.chain(optimizer, slow_down)
 
 
-def _named_optimizer(config: Config, rate: optax.Schedule) -> optax.GradientTransformation:
+def _named_optimizer(config: Config, learning_rate: optax.Schedule) -> optax.GradientTransformation:
     if config.optimizer == "sgd":
-        return optax.chain(optax.add_decayed_weights(config.weight_decay), optax.sgd(rate, momentum=0.9))
+        return optax.chain(optax.add_decayed_weights(config.weight_decay), optax.sgd(learning_rate, momentum=0.9))
     if config.optimizer == "nesterov":
         decay = optax.add_decayed_weights(config.weight_decay, mask=_are_kernels)
-        return optax.chain(decay, optax.sgd(rate, momentum=0.9, nesterov=True))
-    shrink = _shrink_kernels(lambda step: config.weight_decay * rate(step))
+        return optax.chain(decay, optax.sgd(learning_rate, momentum=0.9, nesterov=True))
+    shrink = _shrink_kernels(lambda step: config.weight_decay * learning_rate(step))
     if config.optimizer == "muon":
-        return optax.chain(_muon(rate), shrink)
-    return optax.chain(_tensorflow_adam(), optax.scale_by_learning_rate(rate), shrink)
+        return optax.chain(_muon(learning_rate), shrink)
+    return optax.chain(_tensorflow_adam(), optax.scale_by_learning_rate(learning_rate), shrink)
 
 
-def _muon(rate: optax.Schedule) -> optax.GradientTransformation:
+def _muon(learning_rate: optax.Schedule) -> optax.GradientTransformation:
     """Muon (Jordan et al. 2024) for convolution kernels, with updates as large as Adam's, and Adam for the rest."""
     as_matrix = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 2), output_axis=3)
 
@@ -67,7 +67,7 @@ def _muon(rate: optax.Schedule) -> optax.GradientTransformation:
         return jax.tree.map(lambda param: as_matrix if param.ndim == 4 else None, params)
 
     return optax.contrib.muon(
-        rate, ns_steps=3, beta=0.9, consistent_rms=0.2, muon_weight_dimension_numbers=convolutions
+        learning_rate, ns_steps=3, beta=0.9, consistent_rms=0.2, muon_weight_dimension_numbers=convolutions
     )
 
 
@@ -80,12 +80,12 @@ def _tensorflow_adam(b2: float = 0.999, eps: float = 1e-8) -> optax.GradientTran
     return optax.GradientTransformation(optax.scale_by_adam().init, update)
 
 
-def _shrink_kernels(rate: optax.Schedule) -> optax.GradientTransformation:
+def _shrink_kernels(learning_rate: optax.Schedule) -> optax.GradientTransformation:
     """Scales the kernels, and no other parameter, by `1 - rate` after their update."""
 
     def shrink_all(updates: PyTree, step: Any, params: PyTree = None) -> tuple[PyTree, jax.Array]:
         def shrink(is_kernel: bool, update: jax.Array, param: jax.Array) -> jax.Array:
-            return update - rate(step) * (param + update) if is_kernel else update
+            return update - learning_rate(step) * (param + update) if is_kernel else update
 
         return jax.tree.map(shrink, _are_kernels(params), updates, params), step + 1
 

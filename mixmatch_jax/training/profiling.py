@@ -6,13 +6,14 @@ from collections.abc import Iterator
 import jax
 from etils import epath
 
-from mixmatch_jax.storage import writable_on_disk
+from mixmatch_jax.support.storage import writable_on_disk
 
 PROFILED_STEPS = 4  # A CPU's step has tens of thousands of events.
 
 
 @contextlib.contextmanager
 def profiled(folder: epath.Path) -> Iterator[None]:
+    """Traces what the devices do meanwhile into `folder`."""
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
     with (

@@ -21,12 +21,24 @@ class Weights(NamedTuple):
 
     @property
     def ema_variables(self) -> dict[str, PyTree]:
-        """The averaged parameters with the live running statistics, which is what the paper scores."""
+        """The EMA parameters with the live running statistics, which is what the paper scores."""
         return {"params": self.ema_params, **self.statistics}
 
 
 class TrainState(NamedTuple):
+    """What one train step hands to the next."""
+
     step: jax.Array
     weights: Weights
     optimizer_state: optax.OptState
     method_state: PyTree
+
+    def as_items(self) -> dict[str, PyTree]:
+        """Returns it as a checkpoint holds it: the weights apart, so that predicting need not read the rest."""
+        training = {"step": self.step, "optimizer": self.optimizer_state, "method": self.method_state}
+        return {"weights": self.weights._asdict(), "training": training}
+
+    @classmethod
+    def from_items(cls, items: dict[str, PyTree]) -> "TrainState":
+        training = items["training"]
+        return cls(training["step"], Weights(**items["weights"]), training["optimizer"], training["method"])

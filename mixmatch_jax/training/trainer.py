@@ -13,27 +13,31 @@ from mixmatch_jax.data import Dataset, Scaling, make_split
 from mixmatch_jax.data.corruption import corrupt
 from mixmatch_jax.data.sampling import MAX_STREAM_LENGTH
 from mixmatch_jax.data.splits import balanced
+from mixmatch_jax.distributed import hosts
+from mixmatch_jax.distributed.devices import Devices
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.models.dinov2 import Backbone
-from mixmatch_jax.training import hosts
-from mixmatch_jax.training.checkpoints import zeros_like
+from mixmatch_jax.runs.artifacts import MixedExamples
+from mixmatch_jax.runs.checkpoints import zeros_like
+from mixmatch_jax.settings import AUTO
+from mixmatch_jax.support.error_rate import ErrorRate
 from mixmatch_jax.training.classifier import Classifier
-from mixmatch_jax.training.devices import Devices
 from mixmatch_jax.training.evaluation import Predictor
-from mixmatch_jax.training.feed import Feed, Pools
-from mixmatch_jax.training.optimizers import build_optimizer
-from mixmatch_jax.training.samples import Sample
+from mixmatch_jax.training.input_pipeline import InputPipeline, Pools
 from mixmatch_jax.training.state import TrainState
-from mixmatch_jax.training.step import Stepper
 from mixmatch_jax.training.streaming import WINDOW_BYTES, Windows, fits_on
+from mixmatch_jax.training.train_step import TrainStep
 from mixmatch_jax.training.update import Learner
 
 STEPS_PER_BLOCK = 128
+_TRIAL_LENGTH = 2**20
 _MOST_LABELED_SCORED = 1000
 _QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}  # For a program that runs once.
 
 
 class Trainer:
+    """The compiled train step and evaluation of one resolved configuration. The options replace its defaults."""
+
     def __init__(
         self,
         config: Config,
@@ -55,41 +59,34 @@ class Trainer:
         self.scaling = scaling or Scaling.fit(dataset.x_train, config.scaling)
 
         classifier = Classifier.build(config, self.num_classes, self.devices.platform, model, backbone)
-        feed = Feed.build(config, dataset, self.scaling)
-        optimizer = optimizer or build_optimizer(config)
-        self.learner = Learner(
-            classifier,
-            config.method,
-            optimizer,
-            config.steps,
-            config.ema_decay,
-            config.warm_up_averages,
-            config.statistics_pace,
-        )
+        pipeline = InputPipeline.build(config, dataset, self.scaling)
+        self.learner = Learner.build(config, classifier, optimizer)
         self._weight_key, self.key = jax.random.split(jax.random.key(config.seed))
         self._initialize = jax.jit(self._initial_state, compiler_options=_QUICK_TO_COMPILE)
         self.state_shapes: TrainState = self._initialize.eval_shape(self._weight_key)
         automatic = config.stream == "auto" and hosts.from_primary(lambda: not fits_on(self.devices, dataset.x_train))
         streamed = automatic or config.stream == "always"
-        steps_in_window = max(WINDOW_BYTES // (feed.rows_per_step * dataset.x_train[0].nbytes), 1)
+        steps_in_window = max(WINDOW_BYTES // (pipeline.examples_per_step * dataset.x_train[0].nbytes), 1)
         block = min(self._block_size(own_model=model is not None), steps_in_window if streamed else STEPS_PER_BLOCK)
-        self.stepper = Stepper(feed, self.learner, block, streamed)
-        self._take_steps = self.devices.run_everywhere(self.stepper)
-        self.latest_sample: Sample | None = None
+        self.train_step = TrainStep(pipeline, self.learner, block, streamed)
+        self._take_steps = self.devices.run_everywhere(self.train_step)
+        self.latest_mixed: MixedExamples | None = None
         self.predictor = Predictor(classifier, self.scaling, self.devices)
 
     @functools.cached_property
     def pools(self) -> Pools:
+        """The training set on the devices."""
         labeled = balanced(self.split.labeled, self.labels, self.config.balance).astype(np.int32)
         unlabeled = self.split.unlabeled.astype(np.int32)
-        inputs = self.dataset.x_train[:0] if self.stepper.streamed else self.dataset.x_train
+        inputs = self.dataset.x_train[:0] if self.train_step.streamed else self.dataset.x_train
         return self.devices.replicate(Pools(inputs, self.labels, labeled, unlabeled))
 
     @functools.cached_property
     def _windows(self) -> Windows:
-        return Windows(self.dataset.x_train, self.stepper, self.devices, self.pools, self.key)
+        return Windows(self.dataset.x_train, self.train_step, self.devices, self.pools, self.key)
 
     def initial_state(self) -> TrainState:
+        """Returns the state at step 0, on the devices."""
         state = self._initialize(self._weight_key)
         if self._backbone and self.config.fine_tune:
             for params in (state.weights.params, state.weights.ema_params):
@@ -101,15 +98,21 @@ class Trainer:
         state = restored or (self.initial_state() if hosts.is_primary() else zeros_like(self.state_shapes))
         return self.devices.replicate(hosts.share_tree(state))
 
-    def advance(self, state: TrainState, steps: int) -> tuple[TrainState, dict[str, np.ndarray]]:
-        """Takes `steps` steps, using up `state`. Each metric has a row for each step."""
-        block, start = self.stepper.block, int(state.step)
+    def advance(self, state: TrainState, steps: int, length: int = 0) -> tuple[TrainState, dict[str, np.ndarray]]:
+        """Takes `steps` steps, using up `state`, and returns each metric as `[steps, ...]`.
+
+        `length` is the run's, where a time budget left it `AUTO` in the configuration.
+        """
+        length = length or (_TRIAL_LENGTH if self.config.steps is AUTO else self.config.steps)
+        block, start = self.train_step.block, int(state.step)
         edges = [start, *range((start // block + 1) * block, start + steps, block), start + steps]
         tables = []
         for first, last in itertools.pairwise(edges):
-            pools = self.pools._replace(inputs=self._windows[first // block]) if self.stepper.streamed else self.pools
-            count, length = np.int32(last - first), np.int32(self.config.steps)
-            state, table, self.latest_sample = self._take_steps(state, pools, self.key, count, length)
+            pools = (
+                self.pools._replace(inputs=self._windows[first // block]) if self.train_step.streamed else self.pools
+            )
+            counts = np.int32(last - first), np.int32(length)
+            state, table, self.latest_mixed = self._take_steps(state, pools, self.key, *counts)
             tables.append(table)
         taken = slice(start % block, start % block + steps)
         return state, jax.tree.map(lambda *columns: np.concatenate(columns)[taken], *jax.device_get(tables))
@@ -128,8 +131,8 @@ class Trainer:
 
     def _error(self, state: TrainState, inputs: np.ndarray, labels: np.ndarray) -> float:
         own = slice(jax.process_index(), None, jax.process_count())
-        mistakes = self.predictor.mistakes(state.weights.ema_variables, inputs[own], labels[own])
-        return 100 * sum(hosts.gather(mistakes)) / len(labels)
+        mistakes, _ = ErrorRate.of(self.predictor.probabilities(state.weights.ema_variables, inputs[own]), labels[own])
+        return ErrorRate(sum(hosts.gather(mistakes)), len(labels)).percent
 
     def _initial_state(self, key: jax.Array) -> TrainState:
         variables = self.learner.classifier.initialize(key, self.example_shape)
@@ -146,11 +149,11 @@ class Trainer:
 
     def _check_sizes(self, own_model: bool) -> None:
         config = self.config
-        takes_rows = own_model or config.network == "perceptron"
-        if len(self.example_shape) != 3 and (config.shift or config.flip or not takes_rows):
+        takes_vectors = own_model or config.network == "perceptron"
+        if len(self.example_shape) != 3 and (config.shift or config.flip or not takes_vectors):
             raise UserError(
                 f"Examples of shape {self.example_shape} are not images. Reshape them to [height, width, channels], "
                 "or use --network perceptron or your own model, with --shift 0 and --noflip."
             )
-        if not config.minutes and config.steps * config.batch_size * config.method.unlabeled_ratio > MAX_STREAM_LENGTH:
-            raise UserError(f"--steps times the rows of a batch is over the limit of {MAX_STREAM_LENGTH:,} examples.")
+        if not config.minutes and config.steps * config.unlabeled_batch_size > MAX_STREAM_LENGTH:
+            raise UserError(f"--steps times the batch is over the limit of {MAX_STREAM_LENGTH:,} examples.")

@@ -1,4 +1,4 @@
-"""The one place where parameters and averages change."""
+"""The one place where the parameters and their EMA change."""
 
 import dataclasses
 import itertools
@@ -8,11 +8,14 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from mixmatch_jax.config import Config
 from mixmatch_jax.core import warmed_up_decay
 from mixmatch_jax.core.labels import PyTree
+from mixmatch_jax.distributed.collectives import mean_over_devices
 from mixmatch_jax.methods import Batch, Method, Networks, Outcome, Output, Progress
 from mixmatch_jax.training.classifier import Classifier, Variables
-from mixmatch_jax.training.collectives import mean_over_devices
+from mixmatch_jax.training.ema import update_ema
+from mixmatch_jax.training.optimizers import build_optimizer
 from mixmatch_jax.training.state import TrainState, Weights
 
 
@@ -35,25 +38,34 @@ class Learner:
     warm_up_averages: bool
     statistics_pace: float = 1.0
 
+    @classmethod
+    def build(
+        cls, config: Config, classifier: Classifier, optimizer: optax.GradientTransformation | None = None
+    ) -> "Learner":
+        """Takes the configured optimizer, unless one is given."""
+        averages = config.ema_decay, config.warm_up_averages, config.statistics_pace
+        return cls(classifier, config.method, optimizer or build_optimizer(config), config.steps, *averages)
+
     def initial_state(self, variables: Variables, num_classes: int) -> TrainState:
+        """Returns the state at step 0, in which the EMA equals the parameters."""
         statistics = dict(variables)
         params = statistics.pop("params")
         weights = Weights(params, jax.tree.map(jnp.copy, params), statistics)
         return TrainState(jnp.int32(0), weights, self.optimizer.init(params), self.method.initial_state(num_classes))
 
-    def draw(self, key: jax.Array, rows: int) -> Draws:
+    def draw(self, key: jax.Array, batch_size: int) -> Draws:
+        """Makes the random choices of one `update`."""
         method_key, model_key = jax.random.split(key)
-        return Draws(self.method.draw(method_key, rows), model_key)
+        return Draws(self.method.draw(method_key, batch_size), model_key)
 
     def update(self, state: TrainState, batch: Batch, draws: Draws) -> tuple[TrainState, Outcome]:
-        """Takes one step."""
+        """Takes one step: the gradient, the optimizer, and the EMA."""
         gradient, outcome = self.gradient(state, batch, draws)
         updates, optimizer_state = optax.with_extra_args_support(self.optimizer).update(
             gradient, state.optimizer_state, state.weights.params, total_steps=self.total_steps
         )
         params = optax.apply_updates(state.weights.params, updates)
-        ema_step_size = 1 - self._decay(self.ema_decay, state.step)
-        ema_params = optax.incremental_update(params, state.weights.ema_params, ema_step_size)
+        ema_params = update_ema(state.weights.ema_params, params, self._decay(self.ema_decay, state.step))
         weights = Weights(params, ema_params, outcome.statistics)
         return TrainState(state.step + 1, weights, optimizer_state, outcome.state), outcome
 

@@ -19,14 +19,13 @@ def test_every_setting_is_a_flag():
     assert workdir == "w"
 
 
-def test_the_default_workdir_follows_the_runs_identity():
-    assert parsed("")[1] == parsed("digits --steps 9999 --devices 2")[1] != parsed("--split_seed 2")[1]
-    assert parsed("--data a.npz")[1] == parsed("--data ./a.npz")[1]
-
-
 def test_a_preset_does_not_throw_away_the_labels_of_other_data():
     assert parsed("--data digits.npz")[0].labels is None
     assert parsed("cifar10 --data data/cifar10.npz")[0].labels == 250
+
+
+def test_auto_can_be_asked_for():
+    assert parsed("cifar10 --shift auto --flip AUTO")[0].auto_settings == ["shift", "flip"]
 
 
 def test_the_preset_may_come_anywhere():

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mixmatch_jax.data.sampling import stream_rows
+from mixmatch_jax.data.sampling import sample_indices
 
 
 def stream(steps, batch_size, pool_size, seed=0):
     def rows(step):
-        return stream_rows(jax.random.key(seed), step, batch_size=batch_size, pool_size=pool_size)
+        return sample_indices(jax.random.key(seed), step, batch_size=batch_size, pool_size=pool_size)
 
     return np.asarray(jax.jit(jax.vmap(rows))(np.int32(steps))).ravel()
 

@@ -1,3 +1,5 @@
+import functools
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -5,11 +7,11 @@ import pytest
 
 from experiments import benchmark, gpu_check
 from experiments.benchmarks import cases
-from experiments.benchmarks.race import OURS, race
+from experiments.benchmarks.race import OURS, Case, race
 from mixmatch_jax import configure
 from mixmatch_jax.core import interleave
 from mixmatch_jax.methods import METHODS
-from tests.helpers import TINY_NETWORK
+from tests.helpers import ROOT, TINY_NETWORK, sleeper
 
 FEWER_ROWS = {
     name: dict(unlabeled_ratio=1, unlabeled_weight=0.1) for name in METHODS if METHODS[name].unlabeled_ratio > 1
@@ -21,10 +23,15 @@ def torch():
     return pytest.importorskip("torch", reason="Needs the benchmark extra.")
 
 
-def test_every_method_has_a_row_and_a_peer():
-    rows = {case.name: list(case.contenders) for case in cases.cases()}
-    assert {f"step: {method}" for method in METHODS} <= rows.keys()
-    assert all(names[0] == OURS and len(names) > 1 for names in rows.values())
+def test_every_method_has_a_twin_in_pytorch():
+    # Read as text, so that this holds without PyTorch too.
+    source = (ROOT / "experiments/benchmarks/torch_methods.py").read_text()
+    twins = {name: int(views) for name, views in re.findall(r'"(\w+)": \(\1, (\d)\)', source)}
+    assert twins == {name: kind().unlabeled_views for name, kind in METHODS.items()}
+
+
+def test_every_row_has_a_peer():
+    assert all(next(iter(case.contenders)) == OURS and len(case.contenders) > 1 for case in cases.cases())
 
 
 def test_the_table_sets_ours_beside_the_fastest_peer():
@@ -65,11 +72,11 @@ def test_the_baseline_learns(torch, digits, method):
 
 
 @pytest.mark.slow
-def test_a_race_times_every_contender(torch):
-    ours, peer = race(
-        cases.step_case("tiny", dict(preset="cifar10", **TINY_NETWORK), (8, 8, 3))._replace(rounds=1)
-    ).values()
-    assert peer["ratio"] == pytest.approx(peer["rounds"][0] / ours["rounds"][0])
+def test_a_race_finds_how_long_each_contender_takes():
+    contenders = {OURS: functools.partial(sleeper, 0.02), "peer": functools.partial(sleeper, 0.2)}
+    ours, peer = race(Case("sleeping", contenders, round_seconds=0.4)).values()
+    assert 0.02 <= ours["seconds"] < 0.2 <= peer["seconds"]
+    assert peer["ratio"] > ours["ratio"] == 1
 
 
 @pytest.mark.slow

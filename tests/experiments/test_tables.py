@@ -8,12 +8,12 @@ import pytest
 from experiments import table_runner
 from experiments.cost import run_flops
 from mixmatch_jax import UserError, configure
-from mixmatch_jax.papers import BENCHMARKS, TABLES
+from mixmatch_jax.config.papers import BENCHMARKS, TABLES
 from tests.helpers import ROOT, python, snapshot
 
 SMALL_TABLE = """
 from experiments.table_runner import run_table
-from mixmatch_jax.papers import Cell
+from mixmatch_jax.config.papers import Cell
 
 settings = dict(method="supervised", filters=4, stages=1, convolution="plain", steps=300, checkpoint_seconds=0)
 run_table("small", None, [Cell("digits", settings, split_seeds=(1, 2))])

@@ -38,7 +38,7 @@ def test_it_learns_and_resumes_exactly(kind, tmp_path, digits):
     assert metric_lines(tmp_path) == lines
 
 
-@pytest.mark.slow
+@pytest.mark.evidence
 def test_it_agrees_on_one_and_two_devices(kind, digits):
     def late_steps(devices):  # Late, so that every ramp is over.
         trainer = Trainer(
@@ -71,3 +71,16 @@ def test_its_targets_get_no_gradient(kind, rng):
 
     assert not flat(jax.jit(jax.jacrev(targets))(weights)).any()
     assert jax.jit(jax.grad(lambda live: outcome(live).loss))(weights).any()
+
+
+def test_whatever_it_mixes_goes_through_the_batchs_mixer(kind):
+    method, unlabeled = kind(), jnp.ones((kind().unlabeled_views, 6 * kind().unlabeled_ratio, 5))
+    batch = Batch(jnp.ones((6, 5)), jnp.ones((6, 3)), unlabeled, mixer=lambda inputs, _: inputs + 7)
+    networks = Networks(*[lambda passes: Output(passes[..., :3], {})] * 3)
+
+    def mixed(key):
+        return method.loss(networks, batch, method.draw(key, 6), Progress(0, 0, method.initial_state(3))).mixed
+
+    outcome = jax.jit(mixed)(jax.random.key(0))
+    assert (outcome is not None) == hasattr(method, "alpha")
+    assert outcome is None or (outcome[0] == 8).all()

@@ -65,13 +65,13 @@ def ssl_mixup(w, draws):
 
 
 def mixup(w, draws):
-    (share, *_), partners = draws[0]
+    (share, *_), partners = draws
     predictions = predict(share * X + (1 - share) * X[partners], w)
     return share * xent(Y, predictions) + (1 - share) * xent(Y[partners], predictions)
 
 
 def smoothed_mixup(w, draws):
-    return xent(0.7 * blend(Y, draws[0]) + 0.1, predict(blend(X, draws[0]), w))
+    return xent(0.7 * blend(Y, draws) + 0.1, predict(blend(X, draws), w))
 
 
 def mixmatch(w, draws, guesser=LIVE, temperature=0.5):

@@ -6,7 +6,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from mixmatch_jax.models import WhitenedNet
-from mixmatch_jax.models.pooling import max_pool
+from mixmatch_jax.models.layers.pooling import max_pool
 from mixmatch_jax.models.whitened_net import _cosine_filters
 from tests.helpers import flat
 

@@ -9,14 +9,14 @@ import pytest
 from etils import epath
 
 from mixmatch_jax import UserError, configure, train
+from mixmatch_jax.config.papers import BENCHMARKS, TABLES
 from mixmatch_jax.data import Scaling
-from mixmatch_jax.papers import BENCHMARKS, TABLES
 from mixmatch_jax.report import write_report
 from mixmatch_jax.report.groups import group_runs
 from mixmatch_jax.report.records import Record
-from mixmatch_jax.training.result import Result
-from mixmatch_jax.training.samples import Sample
-from mixmatch_jax.training.workdir import DataSummary, Manifest
+from mixmatch_jax.runs.artifacts import MixedExamples
+from mixmatch_jax.runs.manifest import DataSummary, Manifest
+from mixmatch_jax.runs.result import Result
 from tests.helpers import Perceptron, mixmatch, small_config
 
 CIFAR10 = DataSummary("f" * 64, tuple("abcdefghij"), (32, 32, 3), 50_000, 10_000)
@@ -78,7 +78,7 @@ def test_anything_less_is_never_shown_as_a_reproduction(tmp_path, changes, statu
     assert 'class="reproduction"' not in (tmp_path / "r.html").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.evidence
 def test_every_published_cell_finds_its_own_figure():
     for cell in (cell for cells in TABLES.values() for cell in cells if cell.published):
         benchmark = BENCHMARKS[cell.config().data]
@@ -92,7 +92,7 @@ def test_names_stay_text(tmp_path):
     hostile = "<script>$\\frac$"
     data = CIFAR10._replace(class_names=(hostile,) * 10, train_size=9)
     fake_run(tmp_path / "run", [1.0], data)
-    Sample(np.ones((1, 4, 4, 3)), np.eye(10)[:1]).write(epath.Path(tmp_path / "run"), SCALING)
+    MixedExamples(np.ones((1, 4, 4, 3)), np.eye(10)[:1]).write(epath.Path(tmp_path / "run"), SCALING)
     config = tmp_path / "run/config.json"
     config.write_text(config.read_text().replace('"data": "cifar10"', '"data": "=1&<b>_.npz"'))
     (row,), _ = report(tmp_path)
@@ -111,7 +111,7 @@ def test_the_command_makes_a_whole_page_from_a_real_run(tmp_path):
     done = mixmatch("report", "runs", "--out", "out/page.html", cwd=tmp_path)
     assert "shortened: 20 of 1,500 steps" in done.stdout, done.stderr
     page = (tmp_path / "out/page.html").read_text()
-    for title in ("label count", "Learning curves", "Accuracy of the guessed", "Class balance", "Mixed images"):
+    for title in ("label count", "Learning curves", "Error of the pseudo-labels", "Class balance", "Mixed images"):
         assert title in page
     assert {source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
     assert page.count("A mixed image") == 12

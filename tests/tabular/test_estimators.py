@@ -16,7 +16,7 @@ from mixmatch_jax.tabular import (
     TableModel,
     fitting,
 )
-from mixmatch_jax.tabular.encoding import Encoding
+from mixmatch_jax.tabular.features.encoding import Encoding
 from tests.helpers import flat
 
 SMALL = dict(hidden_width=16, hidden_layers=1, batch_size=32, learning_rate=0.02)
@@ -38,7 +38,7 @@ def passes_the_checks(estimator, **expected):
     return sum(result["status"] == "passed" for result in results) > 45
 
 
-@pytest.mark.slow
+@pytest.mark.evidence
 @pytest.mark.parametrize("kind", [MixupClassifier, MixupRegressor, MixMatchClassifier])
 def test_scikit_learns_checks(kind):
     reason = "-1 marks an unlabelled row, as in scikit-learn's own semi-supervised estimators, which it exempts."
@@ -111,7 +111,7 @@ def test_a_row_of_no_weight_changes_nothing():
     np.testing.assert_array_equal(*(fit.predict_proba(frame) for fit in fits))
 
 
-@pytest.mark.slow
+@pytest.mark.evidence
 def test_mixmatch_beats_the_plain_mlp_on_few_labels():
     inputs, labels = load_digits(return_X_y=True)
     plain = MixupClassifier(alpha=0).fit(inputs[:50], labels[:50])

@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mixmatch_jax import UserError, core
+from mixmatch_jax.distributed.devices import Devices
 from mixmatch_jax.methods import MixMatch, Mixup
-from mixmatch_jax.tabular.encoding import Encoding
 from mixmatch_jax.tabular.examples import Examples
+from mixmatch_jax.tabular.features.encoding import Encoding
+from mixmatch_jax.tabular.features.formulas import Formula
+from mixmatch_jax.tabular.features.layout import Layout
+from mixmatch_jax.tabular.features.roles import assign_roles
 from mixmatch_jax.tabular.fitting import Choices, Fitting, Recipe
-from mixmatch_jax.tabular.formulas import Formula
-from mixmatch_jax.tabular.layout import Layout
 from mixmatch_jax.tabular.model import TableNetwork
-from mixmatch_jax.tabular.pairs import PairingRule, pair_batches
-from mixmatch_jax.tabular.roles import assign_roles
-from mixmatch_jax.training.devices import Devices
+from mixmatch_jax.tabular.pairing import PairingRule, pair_batches
 
 
 def mixed_by_the_step(recipe, state, choices, scales):

@@ -19,8 +19,8 @@ def test_streaming_gives_the_same_batches(digits, monkeypatch, method):
     monkeypatch.setattr(streaming, "_CPU_COPIES_BYTES", 100_000)
     monkeypatch.setattr(trainer, "WINDOW_BYTES", 60_000)
     streamed, actual = trained()
-    assert (in_memory.stepper.streamed, streamed.stepper.streamed, streamed.pools.inputs.size) == (False, True, 0)
-    assert streamed.stepper.block < 15
+    assert (in_memory.train_step.streamed, streamed.train_step.streamed, streamed.pools.inputs.size) == (False, True, 0)
+    assert streamed.train_step.block < 15
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 

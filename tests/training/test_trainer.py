@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from mixmatch_jax import UserError
-from mixmatch_jax.training.devices import Devices
-from mixmatch_jax.training.evaluation import Predictor, RowMapper
+from mixmatch_jax.distributed.devices import Devices
+from mixmatch_jax.support.error_rate import ErrorRate
+from mixmatch_jax.training.evaluation import BatchedMap, Predictor
 from mixmatch_jax.training.optimizers import build_optimizer
 from mixmatch_jax.training.trainer import Trainer
 from tests.helpers import TINY_NETWORK, Perceptron, flat, small_config
@@ -30,7 +31,9 @@ def test_the_ramp_counts_examples_whatever_the_runs_length(digits, batch_size, s
 
 def test_a_short_run_reports_what_its_live_weights_have_learned(digits, short_run):
     trainer, state, _ = short_run
-    live = trainer.predictor.error(state.weights.live_variables, digits.x_test, digits.y_test)
+    live = ErrorRate.of(
+        trainer.predictor.probabilities(state.weights.live_variables, digits.x_test), digits.y_test
+    ).percent
     assert live < 30
     assert trainer.evaluate(state)["test_error"] < live + 3
     lagging, lagging_state, _ = trained(digits, 200, warm_up_averages=False)
@@ -61,7 +64,7 @@ def test_evaluation_counts_each_example_once(digits, short_run, devices):
 def test_a_short_last_batch_needs_no_second_program(digits):
     def rows_traced(*counts):
         traced = []
-        mapper = RowMapper(lambda _, rows: traced.append(len(rows)) or rows, Devices(jax.devices()[:2]))
+        mapper = BatchedMap(lambda _, rows: traced.append(len(rows)) or rows, Devices(jax.devices()[:2]))
         for count in counts:
             np.testing.assert_array_equal(mapper(0, digits.x_train[:count]), digits.x_train[:count].reshape(count, -1))
         return traced
@@ -73,8 +76,8 @@ def test_a_short_last_batch_needs_no_second_program(digits):
 def test_guessing_neither_reads_nor_changes_running_statistics(digits):
     trainer = Trainer(small_config(), digits, model=Perceptron())
     update = trainer.devices.run_everywhere(trainer.learner.update)
-    feed, key = trainer.stepper.feed, jax.random.key(0)
-    batch = jax.jit(lambda pools: feed.batch(pools, feed.draw(key, np.int32(0), pools)))(trainer.pools)
+    pipeline, key = trainer.train_step.pipeline, jax.random.key(0)
+    batch = jax.jit(lambda pools: pipeline.batch(pools, pipeline.draw(key, np.int32(0), pools)))(trainer.pools)
     unmixed = trainer.learner.draw(key, 16)
     unmixed = unmixed._replace(method=unmixed.method._replace(weights=np.ones(48)))
     _, outcome = update(trainer.initial_state(), batch, unmixed)

@@ -1,0 +1,83 @@
+"""Decides every setting that is `AUTO`, and says why. It reads no file and no clock."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mixmatch_jax.config.config import Config
+from mixmatch_jax.config.presets import with_preset_values
+from mixmatch_jax.config.time_budget import Hardware, Timing, fit_length, size_network
+from mixmatch_jax.data import UNLABELED, Dataset
+from mixmatch_jax.settings import Choice, Settings, settings_of
+
+_LAST_SIDE = 8  # Stages are added until the feature maps are about this wide.
+_MANY_EXAMPLES = 20_000
+_EVALUATIONS = 10
+_EPOCHS = 20
+_LONGEST = 12  # Times the preset's length.
+_FINE_TUNING_SHARE = 0.1
+
+
+def resolve(
+    config: Config, dataset: Dataset, hardware: Hardware, stored: Settings | None = None, timing: Timing | None = None
+) -> Config:
+    """Returns the configuration that will be trained, with a reason for each value in its `choices`.
+
+    Args:
+        config: What was asked for.
+        dataset: The data that it will train on.
+        hardware: The devices that a time budget will be spent on.
+        stored: What an earlier start made of the same minutes, perhaps on other devices. The run keeps that.
+        timing: How fast a trial went. A new timed run's length stays `AUTO` until that is known.
+    """
+    usual, auto, stored = with_preset_values(config), config.auto_settings, stored or {}
+    if config.minutes and "steps" not in auto and config.steps != stored.get("steps"):
+        return resolve(config.choose([Choice("minutes", 0.0, "the length is given in steps")]), dataset, hardware)
+
+    # Of several rules for one setting, the last holds.
+    rules = [Choice(name, usual.values[name], "the preset's") for name in auto]
+    rules += [*_for_length(usual, dataset, auto), *_for_images(usual, dataset), *size_network(usual, hardware)]
+    rules += [Choice(name, value, "as when the run began") for name, value in stored.items()]
+    chosen = {choice.name: choice for choice in rules if choice.name in auto or choice.name in stored}
+    if config.minutes and not stored:
+        chosen = {name: choice for name, choice in chosen.items() if name not in ("steps", "eval_every")}
+        chosen |= {each.name: each for each in fit_length(config.choose(chosen.values()), timing)} if timing else {}
+    return config.choose(choice for choice in chosen.values() if choice.value != config.values[choice.name])
+
+
+def _for_length(usual: Config, dataset: Dataset, auto: list[str]) -> Iterator[Choice]:
+    """The preset's own lengths are the shortest."""
+    count = len(dataset.y_train) if usual.method.unlabeled_views else int(np.sum(dataset.y_train != UNLABELED))
+    share, classes = _FINE_TUNING_SHARE if usual.fine_tune else 1, len(dataset.class_names)
+
+    def length(name: str, wanted: float, what: str) -> Choice:
+        least = usual.values[name]
+        reason = f"{what} of {count:,} examples, kept within {least:,} to {_LONGEST * least:,}"
+        reason += ", and a tenth of that to fine-tune" * usual.fine_tune
+        return Choice(name, math.ceil(np.clip(wanted, least, _LONGEST * least) * share), reason)
+
+    yield (steps := length("steps", round(_EPOCHS * count / usual.batch_size, -1), f"{_EPOCHS} epochs"))
+    periods = (steps.value if "steps" in auto else usual.steps) // _EVALUATIONS // usual.log_every
+    yield Choice("eval_every", max(periods, 1) * usual.log_every, "about a tenth of the run")
+    for spec in settings_of(usual.method):
+        if spec.scales_with == "data":  # It ignores a given length, so that a run can be extended.
+            yield length(spec.name, _EPOCHS * count / 3, f"a third of {_EPOCHS} epochs")
+        elif spec.scales_with == "classes":
+            weight = usual.values[spec.name]
+            yield Choice(spec.name, weight * classes / 10, f"{weight:g} for 10 classes, and there are {classes:,}")
+
+
+def _for_images(usual: Config, dataset: Dataset) -> Iterator[Choice]:
+    if dataset.x_train.ndim != 4 or usual.frozen_backbone:
+        return
+    side, count = min(dataset.x_train.shape[1:3]), len(dataset.x_train)
+    sample = dataset.x_train[:: -(-count // 100)]
+    in_color = bool((sample != sample[..., :1]).any())
+    yield Choice("shift", round(side / 10), f"a tenth of the images' side of {side}")
+    yield Choice("flip", in_color, "the images are in colour" if in_color else "grey images are often writing or scans")
+    if usual.network != "perceptron":
+        yield Choice("blocks", 1 + (count >= _MANY_EXAMPLES), f"2 from {_MANY_EXAMPLES:,} images, and else 1")
+    if usual.network not in ("perceptron", "whitened"):
+        stages = int(np.clip(1 + round(math.log2(side / _LAST_SIDE)), 2, 5))
+        yield Choice("stages", stages, f"2 to 5, for feature maps about {_LAST_SIDE} wide")

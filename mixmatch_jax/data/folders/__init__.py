@@ -1,0 +1,1 @@
+"""Folders of image files, with their label files."""

@@ -1,0 +1,41 @@
+"""A model as a `jax.export` program, which runs wherever JAX does, without this package."""
+
+import json
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from etils import epath
+
+from mixmatch_jax.runs.manifest import DataSummary
+from mixmatch_jax.support.storage import make_folder, write_atomically
+
+FORMAT = 1
+_PLATFORMS = ("cpu", "cuda", "tpu")
+
+
+def export(probabilities: Callable[[jax.Array], jax.Array], data: DataSummary, folder: epath.Path) -> None:
+    """Writes model.jaxexport and model.json. A model of 8-bit images takes them at any height and width."""
+    any_size = data.takes_image_files
+    shape = ("batch", *(("height", "width", data.example_shape[2]) if any_size else data.example_shape))
+
+    def program(inputs: jax.Array) -> jax.Array:
+        inputs = _fit(inputs, *data.example_shape[:2]) if any_size else inputs
+        return jax.vmap(lambda example: probabilities(example[None])[0])(inputs)  # Models may need a batch's length.
+
+    signature = jax.ShapeDtypeStruct(jax.export.symbolic_shape(",".join(map(str, shape))), data.dtype)
+    exported = jax.export.export(jax.jit(program), platforms=_PLATFORMS)(signature)
+    details = {"format": FORMAT, "class_names": data.class_names, "input_shape": shape, "input_dtype": data.dtype}
+    make_folder(folder)
+    write_atomically(folder / "model.jaxexport", bytes(exported.serialize()))
+    write_atomically(folder / "model.json", json.dumps(details | {"jax": jax.__version__}, indent=2) + "\n")
+
+
+def _fit(images: jax.Array, height: int, width: int) -> jax.Array:
+    """Crops about the centre and resizes, as reading an image file does."""
+    given, wanted = jnp.array([jnp.float32(size) for size in images.shape[1:3]]), jnp.array([height, width])
+    scale = jnp.full(2, (wanted / given).max())
+    shape = (images.shape[0], height, width, images.shape[3])
+    shift = (wanted - scale * given) / 2
+    resized = jax.image.scale_and_translate(images.astype(jnp.float32), shape, (1, 2), scale, shift, "cubic")
+    return resized.round().clip(0, 255)

@@ -1,0 +1,103 @@
+"""Files, folders and `.npz` arrays as a stream of batches, so that memory does not grow with their size."""
+
+import itertools
+import math
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, NamedTuple
+
+import numpy as np
+from etils import epath
+
+from mixmatch_jax.data.dataset import as_inputs
+from mixmatch_jax.data.folders.images import is_image, read_images
+from mixmatch_jax.data.folders.listing import files_in
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.runs.manifest import DataSummary
+from mixmatch_jax.support.storage import as_path
+
+_VALUES_PER_BATCH = 2**22
+_LARGEST_BATCH = 1024
+
+
+class Named(NamedTuple):
+    """A batch of inputs, each with its name."""
+
+    names: list[str]
+    inputs: np.ndarray
+    errors: dict[str, UserError]  # Of the files that could not be read. They have no name or input.
+
+
+def batches(sources: Sequence[str], data: DataSummary, array: str | None = None) -> Iterator[Named]:
+    """Yields the inputs of image files, folders and `.npz` files, in order. `array` names the one to read."""
+    paths = list(map(as_path, sources))
+    for path in paths:  # A mistake in the last should not come to light after hours on the first.
+        if not path.exists():
+            raise UserError(f"{path} does not exist.")
+        if _is_array(path):
+            for first in itertools.islice(_array_batches(path, array, 1), 1):
+                as_inputs(first.inputs, str(path), data.example_shape)
+        elif next(_images_at(path), None) is None:
+            raise UserError(f"{path} holds no images.")
+    for is_array, alike in itertools.groupby(paths, _is_array):
+        if is_array:
+            for path in alike:
+                yield from _array_batches(path, array, _batch_size(data))
+        else:
+            yield from file_batches(itertools.chain.from_iterable(map(_images_at, alike)), data)
+
+
+def file_batches(paths: Iterable[epath.Path], data: DataSummary) -> Iterator[Named]:
+    """Yields image files in the shape that the run was trained on."""
+    if not data.takes_image_files:
+        raise UserError("This run was not trained on 8-bit grey or RGB images. Give it arrays like those it knows.")
+    to_name, to_read = itertools.tee(paths)
+    results = zip(map(str, to_name), read_images(to_read, data.example_shape, data.whites or {}), strict=True)
+    while some := list(itertools.islice(results, _batch_size(data))):
+        read = [(name, image) for name, image in some if isinstance(image, np.ndarray)]
+        inputs = np.array([image for _, image in read], np.uint8).reshape(-1, *data.example_shape)
+        yield Named([name for name, _ in read], inputs, {name: e for name, e in some if isinstance(e, UserError)})
+
+
+def _is_array(path: epath.Path) -> bool:
+    return path.suffix.lower() == ".npz"
+
+
+def _images_at(path: epath.Path) -> Iterator[epath.Path]:
+    return (path / name for name in files_in(path) if is_image(name)) if path.is_dir() else iter([path])
+
+
+def _batch_size(data: DataSummary) -> int:
+    return min(max(_VALUES_PER_BATCH // math.prod(data.example_shape), 16), _LARGEST_BATCH)
+
+
+def _array_batches(path: epath.Path, wanted: str | None, size: int) -> Iterator[Named]:
+    try:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:  # type: ignore[call-overload]
+            members = {member.removesuffix(".npy").lower(): member for member in archive.namelist()}
+            name = wanted.lower() if wanted else next(iter(members)) if len(members) == 1 else "x_test"
+            if name not in members:
+                raise UserError(f"{path} has no array {name}. Choose one with --array: {', '.join(members)}.")
+            with archive.open(members[name]) as member:
+                for number, part in enumerate(_parts(member, size)):
+                    yield Named([f"{path}:{name}[{number * size + index}]" for index in range(len(part))], part, {})
+    except UserError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise UserError(f"{path} is not a readable .npz file of numbers ({error}).") from None
+
+
+def _parts(member: IO[bytes], size: int) -> Iterator[np.ndarray]:
+    version = np.lib.format.read_magic(member)
+    read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    shape, fortran_order, dtype = read_header(member)
+    if dtype.hasobject or not shape:
+        raise ValueError("it holds Python objects or a single value")
+    whole = np.frombuffer(member.read(), dtype).reshape(shape, order="F") if fortran_order else None
+    for start in range(0, shape[0], size):
+        part = (min(size, shape[0] - start), *shape[1:])
+        if whole is None:
+            yield np.frombuffer(member.read(math.prod(part) * dtype.itemsize), dtype).reshape(part)
+        else:
+            yield whole[start : start + size]

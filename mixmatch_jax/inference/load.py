@@ -1,0 +1,147 @@
+"""`load`: opens a run to predict with it, to score it or to export it."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+import flax.linen as nn
+import jax
+import numpy as np
+from etils import epath
+from numpy.typing import ArrayLike
+
+from mixmatch_jax.core.labels import PyTree
+from mixmatch_jax.data import Dataset, open_source
+from mixmatch_jax.data.dataset import as_inputs, encode_labels
+from mixmatch_jax.data.folders.listing import list_images
+from mixmatch_jax.data.folders.near_duplicates import digests
+from mixmatch_jax.data.sources import is_folder
+from mixmatch_jax.distributed.devices import Devices
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.inference.export import export
+from mixmatch_jax.inference.inputs import file_batches
+from mixmatch_jax.models.dinov2 import Backbone
+from mixmatch_jax.runs.checkpoints import Checkpoints
+from mixmatch_jax.runs.manifest import BACKBONE, TRAINED_ON, Manifest
+from mixmatch_jax.support.error_rate import ErrorRate
+from mixmatch_jax.support.storage import as_path
+from mixmatch_jax.support.text import folded
+from mixmatch_jax.training.classifier import Classifier
+from mixmatch_jax.training.evaluation import Predictor
+from mixmatch_jax.training.frozen_features import FeatureExtractor
+from mixmatch_jax.training.state import Weights
+
+
+class Run:
+    """A run at its latest checkpoint. `model.apply(ema_variables, scaling(inputs), train=False)` gives logits.
+
+    On a frozen backbone, `model` is the head, and its inputs are `encoder.features(images)`.
+    """
+
+    def __init__(self, workdir: epath.Path, own_model: nn.Module | None) -> None:
+        manifest = Manifest.read(workdir)
+        if manifest.own_model and own_model is None:
+            name = manifest.own_model["class"]
+            raise UserError(f"{workdir} was trained with its own {name}. Use load(workdir, model=...).")
+        checkpoints = Checkpoints(workdir)
+        if checkpoints.latest_step is None:
+            raise UserError(f"{workdir} has no checkpoint yet. Train for longer first.")
+        self.config, self.data, self.step = manifest.config, manifest.data, checkpoints.latest_step
+        self.class_names, self.scaling = manifest.data.class_names, manifest.network_scaling
+        self._workdir, self._input_scaling, self._own_model = workdir, manifest.scaling, own_model
+
+        shape, devices = manifest.data.example_shape, Devices(jax.local_devices())
+        self._backbone = self.encoder = None
+        if self.config.backbone:
+            self._backbone = Backbone.load(workdir / BACKBONE, shape, self.config.image_size)
+            if not self.config.fine_tune:
+                self.encoder, shape = FeatureExtractor(self._backbone, manifest.scaling), (self._backbone.model.width,)
+        classifier = Classifier.build(self.config, len(self.class_names), devices.platform, own_model, self._backbone)
+        statistics = jax.eval_shape(lambda: classifier.initialize(jax.random.key(0), shape))
+        params = statistics.pop("params")
+        items, _ = checkpoints.restore({"weights": Weights(params, params, statistics)._asdict()})
+        weights = devices.replicate(Weights(**items["weights"]))
+        self.model = classifier.model
+        self.live_variables, self.ema_variables = weights.live_variables, weights.ema_variables
+        self._predictor = Predictor(classifier, self.scaling, devices)
+
+    def predict(self, images: ArrayLike) -> np.ndarray:
+        """Returns `[count, classes]` probabilities, for images stored as the training images were."""
+        inputs = as_inputs(images, "images", self.data.example_shape)
+        self._input_scaling.check_units(inputs, "images")
+        inputs = self.encoder.features(inputs) if self.encoder else inputs
+        return self._predictor.probabilities(self.ema_variables, inputs)
+
+    def predict_files(self, paths: Iterable[epath.PathLike]) -> np.ndarray:
+        """Returns `[count, classes]` probabilities for image files of any size and format."""
+        return np.concatenate([np.empty((0, len(self.class_names)), np.float32), *map(self.predict, self._read(paths))])
+
+    def test_error(self, data: Dataset | str | None = None) -> float:
+        """Returns the error in percent on the test set of `data`, or of the run's own data.
+
+        A folder that has no test images is scored on its labelled ones. Any that the run trained on are left out.
+        """
+        if isinstance(data, str) and is_folder(data):
+            return self._error_on_folder(as_path(data))
+        dataset = self._own_data() if data is None else self._open(data) if isinstance(data, str) else data
+        if not len(dataset.y_test):
+            raise UserError("The data has no test set to score. Give --data a folder or a file of test images.")
+        return ErrorRate.of(self.predict(dataset.x_test), self._in_own_classes(dataset)).percent
+
+    def export(self, folder: epath.PathLike) -> None:
+        """Writes the model, with its preprocessing, as a program that JAX alone can run."""
+        portable = dataclasses.replace(self.config, convolution="plain", precision="float32")
+        classifier = Classifier.build(portable, len(self.class_names), "cpu", self._own_model, self._backbone)
+        weights: PyTree = jax.device_get((self.encoder and self.encoder.params, self.ema_variables))
+
+        def probabilities(inputs: jax.Array) -> jax.Array:
+            inputs = self.encoder.function(weights[0], inputs) if self.encoder else inputs
+            return jax.nn.softmax(classifier.infer(weights[1], self.scaling(inputs)))
+
+        export(probabilities, self.data, as_path(folder))
+
+    def _read(self, paths: Iterable[epath.PathLike]) -> Iterator[np.ndarray]:
+        for batch in file_batches(map(as_path, paths), self.data):
+            for error in batch.errors.values():
+                raise error
+            yield batch.inputs
+
+    def _open(self, source: str) -> Dataset:
+        return open_source(source, image_size=self.config.image_size, hold_out=self.config.hold_out)
+
+    def _own_data(self) -> Dataset:
+        if not self.config.data:
+            raise UserError("This run was given its data as arrays. Name the data to score with --data.")
+        dataset = self._open(self.config.data)
+        if dataset.fingerprint() != self.data.fingerprint:
+            raise UserError(f"{self.config.data} has changed since training. To score it anyway, name it with --data.")
+        return dataset
+
+    def _error_on_folder(self, source: epath.Path) -> float:
+        listing = list_images(source)
+        if not (entries := listing.test or [entry for entry in listing.train if entry.label]):
+            raise UserError(f"{source} has no labelled images to score.")
+        spellings = {folded(name): name for name in self.class_names}
+        labels = encode_labels(np.array([spellings.get(folded(e.label), e.label) for e in entries]), self.class_names)
+        known = self._workdir / TRAINED_ON
+        trained_on = np.frombuffer(known.read_bytes() if known.exists() else b"", "<u8")
+        unseen, probabilities = [], []
+        for images in self._read(listing.root / entry.name for entry in entries):
+            unseen.append(~np.isin(digests(images), trained_on))
+            probabilities.append(self.predict(images[unseen[-1]]))
+        if not len(labels := labels[np.concatenate(unseen)]):
+            raise UserError(f"The run trained on every labelled image in {source}, so there is nothing to score.")
+        return ErrorRate.of(np.concatenate(probabilities), labels).percent
+
+    def _in_own_classes(self, dataset: Dataset) -> np.ndarray:
+        """Matches classes by name, or by position if one side only numbers them."""
+        theirs, ours = dataset.class_names, self.class_names
+        numbered = tuple(map(str, range(len(ours))))
+        has_words = not all(name.isdigit() for name in theirs + ours)
+        if len(theirs) == len(ours) and numbered in (theirs, ours) and has_words:
+            return dataset.y_test
+        return encode_labels(np.array(theirs)[dataset.y_test], ours)
+
+
+def load(workdir: epath.PathLike, *, model: nn.Module | None = None) -> Run:
+    """Opens the latest checkpoint of a run, finished or not. A run of your own model needs that model again."""
+    return Run(as_path(workdir), model)

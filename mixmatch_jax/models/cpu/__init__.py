@@ -1,0 +1,1 @@
+"""The tuned convolution for the CPU. Nothing outside `models` imports it."""

@@ -1,0 +1,62 @@
+"""Batch norm as a scale and an offset, which the next convolution can apply while it reads its input."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+
+class Affine(NamedTuple):
+    """`x * scale + offset`, with one of each for every example, since passes differ in their statistics."""
+
+    scale: jax.Array  # [batch, channels]
+    offset: jax.Array
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """Returns float32."""
+        scale, offset = (jnp.expand_dims(each, range(1, x.ndim - 1)) for each in self)
+        return x.astype(jnp.float32) * scale + offset
+
+
+class DeferredBatchNorm(nn.BatchNorm):
+    """`nn.BatchNorm`, with the same variables, that returns its transform and leaves applying it to the caller."""
+
+    def __call__(self, x: jax.Array, use_running_average: bool | None = None) -> Affine:  # type: ignore[override]
+        if self.is_initializing():
+            super().__call__(x, use_running_average)
+        elif not nn.merge_param("use_running_average", self.use_running_average, use_running_average):
+            return fit_to_batch(self, x, self.momentum)
+        running = self.variables["batch_stats"]
+        return _normalizing(self, running["mean"][None], running["var"][None], len(x))
+
+
+def fit_to_batch(
+    layer: nn.BatchNorm,
+    x: jax.Array,
+    decay: float | jax.Array,
+    groups: int = 1,
+    total_over_devices: Callable[[Any], Any] = lambda sums: sums,
+) -> Affine:
+    """Normalises each group by its own statistics. The first group's move the layer's running statistics."""
+    wide, spatial_axes = x.astype(jnp.float32), range(1, x.ndim - 1)
+    # Summed in two stages: in one, a GPU has only a few sums to work on, and most of it idles.
+    by_example = jnp.stack(lax.optimization_barrier((wide.sum(spatial_axes), jnp.square(wide).sum(spatial_axes))))
+    count = x.size // x.shape[-1] // groups * total_over_devices(1.0)
+    mean, mean_square = total_over_devices(by_example.reshape(2, groups, -1, x.shape[-1]).sum(2)) / count
+    variance = jnp.maximum(mean_square - jnp.square(mean), 0)
+
+    # The authors' TensorFlow layer tracks the unbiased variance.
+    for name, value in {"mean": mean[0], "var": variance[0] * count / max(count - 1, 1)}.items():
+        running = layer.variables["batch_stats"][name]
+        layer.put_variable("batch_stats", name, decay * running + (1 - decay) * lax.stop_gradient(value))
+    return _normalizing(layer, mean, variance, len(x))
+
+
+def _normalizing(layer: nn.BatchNorm, mean: jax.Array, variance: jax.Array, batch: int) -> Affine:
+    scale = lax.rsqrt(variance + layer.epsilon) * layer.get_variable("params", "scale", 1.0)
+    offset = layer.get_variable("params", "bias", 0.0) - mean * scale
+    by_example = (jnp.repeat(by_group, batch // len(mean), axis=0) for by_group in (scale, offset))
+    return lax.optimization_barrier(Affine(*by_example))  # The same two stages, for the gradient.

@@ -1,0 +1,70 @@
+"""The examples that a run keeps for the report to show."""
+
+import io
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from etils import epath
+
+from mixmatch_jax.data import Dataset, Scaling
+from mixmatch_jax.support.storage import write_atomically
+
+_SHOWN = 12
+
+
+class MixedExamples(NamedTuple):
+    """mixed.npz: a few mixed inputs of a run's latest step, with their `[count, classes]` targets."""
+
+    inputs: jax.Array | np.ndarray
+    targets: jax.Array | np.ndarray
+
+    @classmethod
+    def of(cls, inputs: jax.Array, targets: jax.Array) -> "MixedExamples":
+        stride = max(len(inputs) // _SHOWN, 1)
+        return cls(inputs[::stride][:_SHOWN], targets[::stride][:_SHOWN])
+
+    @classmethod
+    def read(cls, workdir: epath.Path) -> "MixedExamples | None":
+        return cls(**arrays) if (arrays := _read(workdir / "mixed.npz")) else None
+
+    def write(self, workdir: epath.Path, scaling: Scaling) -> None:
+        """Writes the inputs in the data's own units."""
+        inputs = np.asarray(self.inputs, np.float32) * scaling.spread + scaling.center
+        _write(workdir / "mixed.npz", inputs=inputs.astype(np.float32), targets=np.asarray(self.targets, np.float32))
+
+
+class Mistakes(NamedTuple):
+    """mistakes.npz: how a finished run classes its test examples, with the worst cases."""
+
+    step: np.ndarray
+    labels: np.ndarray  # Of every test example.
+    predictions: np.ndarray
+    worst: np.ndarray  # Indices of the wrong predictions that were made with most confidence.
+    confidences: np.ndarray  # These and the next two have an entry for each of `worst`.
+    inputs: np.ndarray
+    names: np.ndarray
+
+    @classmethod
+    def of(cls, step: int, probabilities: np.ndarray, dataset: Dataset) -> "Mistakes":
+        predictions, confidences = probabilities.argmax(1), probabilities.max(1)
+        wrong = np.flatnonzero(predictions != dataset.y_test)
+        worst = wrong[np.argsort(-confidences[wrong], kind="stable")[:_SHOWN]]
+        names = np.array([dataset.test_names[i] if dataset.test_names else f"x_test[{i}]" for i in worst], str)
+        return cls(np.array(step), dataset.y_test, predictions, worst, confidences[worst], dataset.x_test[worst], names)
+
+    @classmethod
+    def read(cls, workdir: epath.Path) -> "Mistakes | None":
+        return cls(**arrays) if (arrays := _read(workdir / "mistakes.npz")) else None
+
+    def write(self, workdir: epath.Path) -> None:
+        _write(workdir / "mistakes.npz", **self._asdict())
+
+
+def _read(path: epath.Path) -> dict[str, np.ndarray]:
+    return dict(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False)) if path.exists() else {}
+
+
+def _write(path: epath.Path, **arrays: np.ndarray) -> None:
+    np.savez_compressed(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
+    write_atomically(path, buffer.getvalue())

@@ -1,0 +1,100 @@
+"""config.json, which says what a run is: its settings, its data, and whatever the user passed to `train`."""
+
+import importlib.metadata
+import json
+from typing import Any, NamedTuple
+
+from etils import epath
+
+import mixmatch_jax
+from mixmatch_jax.config.config import Config, plain_value
+from mixmatch_jax.data import Dataset, Scaling
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.support.storage import write_atomically
+
+FORMAT = 1
+BACKBONE = "backbone"  # The folder with a run's own copy of its pretrained weights.
+TRAINED_ON = "trained_on.bin"  # Hashes of a folder's training images, which are never scored.
+
+
+class DataSummary(NamedTuple):
+    """What a run remembers of its data."""
+
+    fingerprint: str
+    class_names: tuple[str, ...]
+    example_shape: tuple[int, ...]
+    train_size: int
+    test_size: int
+    dtype: str = "uint8"
+    whites: dict[str, float] | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "DataSummary":
+        sizes = dataset.x_train.shape[1:], len(dataset.y_train), len(dataset.y_test)
+        return cls(dataset.fingerprint(), dataset.class_names, *sizes, dataset.x_train.dtype.name, dataset.whites)
+
+    @property
+    def takes_image_files(self) -> bool:
+        return self.dtype == "uint8" and self.example_shape[2:] in ((1,), (3,))
+
+
+class Manifest(NamedTuple):
+    """The contents of config.json."""
+
+    config: Config
+    data: DataSummary
+    scaling: Scaling
+    own_model: Any  # A description of the model that was passed to `train`, or None.
+    own_optimizer: bool
+    automatic: tuple[str, ...] = ()  # The settings that were `AUTO`.
+    feature_scaling: Scaling | None = None  # Of a frozen backbone's features.
+
+    @classmethod
+    def of(cls, config: Config, dataset: Dataset, model: Any, optimizer: Any) -> "Manifest":
+        scaling = Scaling.fit(dataset.x_train, "range" if config.backbone else config.scaling)
+        scaling.check_units(dataset.x_test, "x_test")
+        automatic = tuple(sorted(config.auto_settings))
+        return cls(config, DataSummary.of(dataset), scaling, plain_value(model), optimizer is not None, automatic)
+
+    @property
+    def network_scaling(self) -> Scaling:
+        """The scaling of what the trained network sees."""
+        return self.feature_scaling or self.scaling
+
+    @classmethod
+    def read(cls, workdir: epath.Path) -> "Manifest":
+        path = workdir / "config.json"
+        if not path.exists():
+            raise UserError(f"{workdir} holds no run: it has no config.json.")
+        try:
+            saved = json.loads(path.read_text())
+            if saved["format"] > FORMAT:
+                raise UserError(f"{workdir} was written by a newer mixmatch_jax. Upgrade to open it.")
+            data = DataSummary(**saved["data"])
+            data = data._replace(class_names=tuple(data.class_names), example_shape=tuple(data.example_shape))
+            config, scaling = Config.from_json(saved["config"]), Scaling(**saved["scaling"])
+            feature_scaling = Scaling(**saved["feature_scaling"]) if saved.get("feature_scaling") else None
+            automatic = tuple(saved.get("suited", ()))
+            return cls(config, data, scaling, saved["own_model"], saved["own_optimizer"], automatic, feature_scaling)
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged, or belongs to another program ({error!r}).") from None
+
+    def write(self, workdir: epath.Path) -> None:
+        libraries = {name: importlib.metadata.version(name) for name in ("jax", "flax", "optax", "orbax-checkpoint")}
+        saved = {
+            "format": FORMAT,
+            "config": self.config.to_json(),
+            "suited": self.automatic,
+            "choices": {choice.name: choice.reason for choice in self.config.choices},
+            "data": self.data._asdict(),
+            "scaling": self.scaling._asdict(),
+            "feature_scaling": self.feature_scaling and self.feature_scaling._asdict(),
+            "own_model": self.own_model,
+            "own_optimizer": self.own_optimizer,
+            "versions": {"mixmatch_jax": mixmatch_jax.__version__} | libraries,
+        }
+        write_atomically(workdir / "config.json", json.dumps(saved, indent=2) + "\n")
+
+    def identity(self) -> dict[str, Any]:
+        others = {"data": self.data.fingerprint[:12], "own_model": self.own_model, "own_optimizer": self.own_optimizer}
+        return self.config.identity() | others

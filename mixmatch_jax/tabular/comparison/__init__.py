@@ -1,0 +1,1 @@
+"""`mixmatch table`: mixup against its baselines, on the same folds."""

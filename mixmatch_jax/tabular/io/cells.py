@@ -1,0 +1,125 @@
+"""Columns of text, as spreadsheets of any country write them, read as numbers."""
+
+import itertools
+import re
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mixmatch_jax.errors import UserError
+from mixmatch_jax.support.text import MISSING
+
+DecimalMark = Literal[".", ","]
+
+_NO_NUMBER = (*MISSING, "-", "--", ".", "none", "inf", "-inf", "+inf", "infinity", "-infinity")
+_SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
+_CURRENCIES = "$€£¥₹"
+_DIGITS = r"[+-]?[.,]?[0-9][0-9.,' ]*(?:[eE][+-]?[0-9]+)?"
+_PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+def _written_with(mark: str) -> str:
+    groups = "[" + ",."[mark == ","] + "' ]"
+    whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{groups}[0-9]{{2,3}})*{groups}[0-9]{{3}})"
+    return rf"[+-]?{whole}(?:[{mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?"
+
+
+def as_text(name: str, column: pa.ChunkedArray) -> pd.Series:
+    """Returns a column's trimmed cells, with the missing ones masked."""
+    cells = pd.Series(pd.array(column, pd.StringDtype("pyarrow")), name=name).str.strip()
+    return cells.mask(cells.str.lower().isin(MISSING))
+
+
+def number_columns(columns: dict[str, pa.ChunkedArray], separator: str, mark: DecimalMark | None) -> dict[str, Any]:
+    """Reads those of the columns that hold numbers. Digits with a leading zero, as in a postcode, are text."""
+    columns = {
+        name: column
+        for name, column in columns.items()
+        if not pc.any(pc.match_substring_regex(column, "^0[0-9]+$")).as_py()
+    }
+    plain = {name: values for name, column in columns.items() if (values := plain_numbers(column)) is not None}
+    bare = {name: _bare_numbers(as_text(name, column)) for name, column in columns.items() if name not in plain}
+    dotted = [name for name in plain if pc.any(pc.match_substring(columns[name], ".")).as_py()]
+    dressed = (found[0] for found in bare.values() if found)
+    mark = mark or _decimal_mark(dressed, (as_text(name, columns[name]).dropna() for name in dotted), separator)
+    if mark == ",":
+        bare |= {name: _bare_numbers(as_text(name, columns[name])) for name in dotted}
+    return plain | {
+        name: (_as_numbers(found[0], mark) * found[1]).reindex(range(len(columns[name])))
+        for name, found in bare.items()
+        if found
+    }
+
+
+def plain_numbers(column: pa.ChunkedArray) -> np.ndarray | None:
+    """Returns float64 if every cell is blank or a plain number, and else None."""
+    try:
+        values = pc.if_else(pc.equal(column, ""), None, column).cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return np.where(np.isinf(values), np.nan, values)
+
+
+def _bare_numbers(column: pd.Series) -> tuple[pd.Series, float] | None:
+    """Returns the cells without signs of currency or units, and a factor. If the column is not numbers, None."""
+    cells, factor = column.dropna(), 1.0
+    cells = cells[~(cells.str.lower().isin(_NO_NUMBER) | cells.str.fullmatch(_SPREADSHEET_ERROR))]
+    if not cells.iloc[:1000].str.contains(r"\d").any() and len(cells):
+        return None
+    cells = (
+        cells.str.normalize("NFKC")
+        .str.replace("\N{MINUS SIGN}", "-")
+        .str.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    )
+    currencies = [sign for sign in _CURRENCIES if cells.str.contains(sign, regex=False).any()]
+    cells = cells.str.replace(rf" ?[{currencies[0]}] ?", "", regex=True) if currencies else cells
+    cells = cells.str.replace(r"^\((.*)\)$|^([0-9.,' ]+)-$", r"-\1\2", regex=True)
+    unit = re.fullmatch(rf"{_DIGITS}(\D+)", cells.iloc[0]) if len(cells) else None
+    if unit and cells.str.endswith(unit[1]).all():
+        cells, factor = cells.str.removesuffix(unit[1]).str.strip(), 0.01 if unit[1] == "%" else 1.0
+    readable = cells.str.fullmatch(_written_with(".")) | cells.str.fullmatch(_written_with(","))
+    readable &= cells.str.contains("[0-9]")
+    if len(cells) and (readable | cells.str.contains(f"[{_CURRENCIES}] ?[0-9]")).mean() <= 0.5:
+        return None
+    if not readable.all():
+        row = readable.idxmin()
+        raise UserError(
+            f"The column {column.name!r} holds numbers, but {column[row]!r} in row {row + 1}. Correct that cell, "
+            f"or give --categorical {column.name} or --ignore {column.name}."
+        )
+    return cells, factor
+
+
+def _decimal_mark(dressed: Iterable[pd.Series], plain: Iterable[pd.Series], separator: str) -> DecimalMark:
+    """Returns the one mark that fits every number in the file."""
+    unfit: dict[str, tuple[str, str]] = {}
+    doubtful = None
+    # Plain columns can only speak against the comma, and one that does is enough.
+    for cells in itertools.chain(dressed, itertools.takewhile(lambda _: "," not in unfit, plain)):
+        marked = cells[cells.str.contains("[.,]")]
+        for mark in {".", ","} - unfit.keys():
+            if not (fits := marked.str.fullmatch(_written_with(mark))).all():
+                unfit[mark] = str(cells.name), marked[~fits].iloc[0]
+        # Where commas part the fields, 1.234 is no whole number.
+        if not doubtful and len(marked := marked[marked.str.contains(",")] if separator == "," else marked):
+            doubtful = str(cells.name), marked.iloc[0]
+    cure = "Give --decimal . or --decimal , to say which is the decimal mark."
+    if len(unfit) == 2:
+        (name, cell), (other_name, other_cell) = unfit.values()
+        raise UserError(f"The column {name!r} has {cell!r}, but {other_name!r} has {other_cell!r}. {cure}")
+    if doubtful and not unfit:
+        raise UserError(f"In the column {doubtful[0]!r}, {doubtful[1]!r} can be read in two ways. {cure}")
+    return "," if "." in unfit else "."
+
+
+def _as_numbers(cells: pd.Series, mark: DecimalMark) -> pd.Series:
+    if mark == "," or not cells.str.fullmatch(_PLAIN).all():
+        if not (fits := cells.str.fullmatch(_written_with(mark))).all():
+            row = fits.idxmin()
+            raise UserError(f"The column {cells.name!r} has {cells[row]!r} in row {row + 1}, against --decimal {mark}")
+        cells = cells.str.replace(f"[^0-9eE+{mark}-]", "", regex=True).str.replace(",", ".")
+    return cells.astype("float64[pyarrow]").astype(np.float64)

@@ -1,0 +1,112 @@
+import decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from etils import epath
+
+from mixmatch_jax import UserError
+from mixmatch_jax.tabular.io.files import read_table
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "table.csv").write_bytes(text.encode())
+    return read_table(epath.Path(tmp_path / "table.csv"), ["day", "size", "kind"], times=["day"], **options).frame
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "day,size,kind\n2024-01-31,1234.5,a\n2024-02-01,-2,b\n2024-02-02,,a\n",
+        "\ufeffSales\r\n\r\nDay ;SIZE;kind;\r\n31.01.2024;1.234,5;a;\r\n;;;\r\n01.02.2024;\N{MINUS SIGN}2;b;\r\n"
+        "02.02.2024;?;a;",
+        'day, size, kind\n1/31/2024, 1234.5, "a"\n  \n2/1/2024, -2, b\n2/2/2024, #DIV/0!, a\nTotal, 1232.5,\n',
+        'kind\tsize\tday\na\t"$1,234.50"\t31 Jan 2024\nb\t($2.00)\t1 Feb 2024\na\tn/a\t2 Feb 2024\n',
+        "day,size,kind\nWed 31/01/2024,1234.5,a\nThu 01/02/2024,-2,b\nFri 02/02/2024,,a\n,616.25,Average\n",
+        "day,size,kind\n31012024,1234.5,a\n1022024,-2,b\n2022024,,a\n",
+        "day,size,kind\n2024-01-31T00:00:00+09:00,1234.5,a\n2024-02-01T00:00:00+09:00,-2,b\n2024-02-02T00:00:00+09:00,,a\n",
+        "day|size|kind\r20240131|1\N{NO-BREAK SPACE}234,5 kg|a\r20240201|-2 kg|b\r20240202|-|a\r",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, text):
+    frame = read(tmp_path, text)
+    assert sorted(frame.columns) == ["day", "kind", "size"]
+    assert (list(frame.day), list(frame.kind)) == (list(pd.date_range("2024-01-31", periods=3)), ["a", "b", "a"])
+    np.testing.assert_array_equal(frame["size"], [1234.5, -2, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("row", "message", "options", "column", "value"),
+    [
+        (
+            "01/02/2024;1;a",
+            r"'day', '01/02/2024'.*--date_order",
+            dict(date_order="dmy"),
+            "day",
+            pd.Timestamp("2024-02-01"),
+        ),
+        ("2024-01-31;1,234;a", r"'size', '1,234'.*--decimal", dict(decimal=","), "size", 1.234),
+        ("2024-01-31;1.234;a", r"'size', '1.234'.*--decimal", dict(decimal=","), "size", 1234),
+    ],
+)
+def test_a_doubt_names_its_column_and_the_flag_that_settles_it(tmp_path, row, message, options, column, value):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, f"day;size;kind\n{row}\n")
+    assert read(tmp_path, f"day;size;kind\n{row}\n", **options)[column][0] == value
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("day,size,kind\n", "no rows"),
+        ("day,sizes,kind\n1,1,a\n", "Did you mean sizes"),
+        ("day,size,kind\n1,1,a\n2,2\n", "'2,2' has 2 cells"),
+        ("day,size,kind\n1,1,a\n2,2,a\n3,about 3,a\n", "'about 3' in row 3.*--categorical size"),
+        ("day,size,kind\n,€,\n1,1,a\n2,2,a\n", "'€' in row 1"),
+        ("day,size,kind\n2024-13-01,1,a\n", "Cannot read '2024-13-01'"),
+        ("day,size,kind\n1,$1,a\n2,€2,a\n", "'€2' in row 2"),
+        ("day;size;kind\n1;1.5;a\n2;2,5;a\n", "--decimal"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["12.1999", "01.2000"], ["1999-12-01", "2000-01-01"]),
+        (["31/12/55", "31/12/08"], ["1955-12-31", "2008-12-31"]),
+        (["10:30 13. 01. 2022", "11:00 03. 02. 2022"], ["2022-01-13 10:30", "2022-02-03 11:00"]),
+        (["2024-01-01 23:00:00+09:00", "2024-01-02 00:00:00+09:00"], ["2024-01-01 14:00", "2024-01-01 15:00"]),
+    ],
+)
+def test_dates_keep_their_order(tmp_path, cells, expected):
+    frame = read(tmp_path, "day,size,kind\n" + "".join(f"{cell},1,a\n" for cell in cells), date_order="dmy")
+    assert list(frame.day) == list(pd.to_datetime(expected))
+
+
+def test_codes_classes_and_an_average_rating_stay_as_they_are(tmp_path):
+    frame = read(tmp_path, "day,size,kind,zip\n1,1,Good,02134\n2,2,Poor,10001\n3,none,Average,10001\n", target="size")
+    assert (list(frame["size"]), frame.zip[0]) == (["1", "2", "none"], "02134")
+
+
+def test_parquet_from_a_database(tmp_path):
+    frame = pd.DataFrame({"key": [5, 6], "price": [decimal.Decimal("1.5"), None], "tags": [["a"], []]})
+    frame.set_index("key", drop=False).to_parquet(tmp_path / "table.parquet")
+    found, notes = read_table(epath.Path(tmp_path / "table.parquet"), ["price"])
+    assert (list(found), found.price.dtype, notes) == (
+        ["key", "price"],
+        float,
+        ["Not a feature: tags (lists or records)."],
+    )
+
+
+def test_parquet_keeps_its_types_and_its_index(tmp_path):
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-31", periods=2), "size": [1.5, None], "kind": ["a", None]})
+    frame.set_index("day").to_parquet(tmp_path / "table.parquet")
+    found = read_table(epath.Path(tmp_path / "table.parquet"), ["kind"], times=["day"]).frame
+    pd.testing.assert_frame_equal(found.drop(columns="kind"), frame.drop(columns="kind"))
+    assert list(found.kind.isna()) == [False, True]
