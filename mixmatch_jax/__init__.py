@@ -7,7 +7,7 @@ and `mixmatch --help` loads none of them.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from mixmatch_jax.config import Config as Config

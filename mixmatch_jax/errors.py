@@ -1,6 +1,7 @@
-"""The error that the command line prints without a traceback."""
+"""The error that the command line prints without a traceback, and warnings."""
 
 import difflib
+import sys
 from collections.abc import Iterable
 
 _MOST_LISTED = 60
@@ -17,3 +18,8 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
     more = " and others." if len(known) > _MOST_LISTED else "."
     cure = f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known[:_MOST_LISTED])}{more}"
     return UserError(f"Unknown {kind} {name!r}. {cure}")
+
+
+def warn(message: str) -> None:
+    """Prints what the user must know, even of a quiet run."""
+    print(f"warning: {message}", file=sys.stderr)

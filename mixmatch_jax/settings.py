@@ -41,7 +41,7 @@ AUTO: Any = _Auto.AUTO
 
 
 class Default(int):
-    """A preset's number, which yields where one that the user gave would not: its steps yield to minutes."""
+    """A preset's number, which yields where one that the user gave would not: to minutes, or to other data."""
 
 
 class Choice(NamedTuple):
@@ -52,7 +52,8 @@ class Choice(NamedTuple):
     reason: str
 
     def __str__(self) -> str:
-        return f"{self.name} = {f'{self.value:.4g}' if isinstance(self.value, float) else self.value}: {self.reason}"
+        shown = f"{self.value:.4g}" if isinstance(self.value, float) else "all" if self.value is None else self.value
+        return f"{self.name} = {shown}: {self.reason}"
 
 
 class Setting(NamedTuple):

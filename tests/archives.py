@@ -3,6 +3,7 @@
 Run as a program, it decodes each source in a folder of archives, as the product's child process would.
 """
 
+import functools
 import gzip
 import hashlib
 import io
@@ -17,6 +18,7 @@ from scipy.io import savemat
 
 from mixmatch_jax.data.tfds.cache import cache_folder
 from mixmatch_jax.data.tfds.decode import decode
+from mixmatch_jax.support.cache import cached
 
 
 def write_tar(path, files):
@@ -98,12 +100,11 @@ def main(data_dir, file_format, *sources):
     for source in sources:
         name = re.split("[+@]", source)[0]
         with expect_local_checksums(tfds, name, Path(data_dir) / "downloads" / "manual"):
-            if file_format == "tfrecord":  # As a user may have prepared it long ago, in several shards.
+            if file_format != "ours":  # As another program may have prepared it, in several shards.
                 config = tfds.download.DownloadConfig(try_download_gcs=False, num_shards=3)
                 tfds.builder(name).download_and_prepare(download_config=config, file_format=file_format)
             else:
-                cache_folder(source).mkdir(parents=True)
-                decode(source, cache_folder(source))
+                cached(cache_folder(source), functools.partial(decode, source), lambda _: None)
 
 
 if __name__ == "__main__":

@@ -94,3 +94,11 @@ def in_process(command, *arguments):
 def sleeper(seconds):
     """A contender for a race."""
     return lambda count: time.sleep(count * seconds)
+
+
+def flip_bit(path, generator):
+    """Returns the contents from before."""
+    contents = bytearray(before := path.read_bytes())
+    contents[generator.randrange(len(contents))] ^= 1 << generator.randrange(8)
+    path.write_bytes(contents)
+    return before

@@ -104,6 +104,7 @@ def freematch(step: Step, labeled: Tensor, targets: Tensor, views: list[Tensor])
     latest = torch.stack([confidence.mean().expand(guess.shape[1]), guess.mean(0), votes(guess).mean(0)])
     averages = step.state.setdefault("averages", torch.full_like(latest, 1 / guess.shape[1]))
     threshold, prediction, voted = averages.lerp_(latest, 1 - step.method.threshold_decay)
+    threshold.clamp_(max=step.method.threshold_cap)
     trusted = confidence >= (threshold * prediction / prediction.max())[label]
     shares = share_per_vote(trusted.float() @ strong.softmax(1), trusted.float() @ votes(strong))
     fairness = trusted.any() * (share_per_vote(prediction, voted) * (shares + 1e-12).log()).sum()

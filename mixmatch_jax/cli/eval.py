@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from mixmatch_jax.distributed.runtime import set_up
 from mixmatch_jax.inference.load import load
+from mixmatch_jax.runs.result import Result
 
 
 def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
@@ -13,4 +14,7 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     given = parser.parse_args(arguments)
     set_up()
     run = load(given.workdir)
-    print(f"At step {run.step:,}: test error {run.test_error(given.data):.2f}%")
+    error, result = run.error_rate(given.data), Result.read(given.workdir)
+    if result and result.steps == run.step and result.evaluations > 1 and not given.data:
+        print(result.describe()[0])
+    print(f"test error {error} at step {run.step:,}")

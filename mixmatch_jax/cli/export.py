@@ -13,4 +13,4 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     given = parser.parse_args(arguments)
     set_up()
     load(given.workdir).export(given.out)
-    print(f"Wrote model.jaxexport and model.json in {given.out}.")
+    print(f"Wrote model.jaxexport in {given.out}. model.json there says which releases of jax can load it.")

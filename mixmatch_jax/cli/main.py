@@ -12,6 +12,7 @@ from absl.flags import argparse_flags
 
 import mixmatch_jax
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.support.failures import failures_explained
 
 # At Python's default, collecting takes a quarter of the time spent on importing and tracing.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -45,9 +46,11 @@ def run_program(main: Callable[[Sequence[str]], None]) -> NoReturn:
     """Runs `main(arguments)` under absl. The experiment scripts start this way too."""
 
     def guarded(_: Sequence[str]) -> int:
-        logging.set_verbosity(logging.ERROR)  # Orbax narrates every save.
+        logging.set_verbosity(logging.WARNING)
+        logging.get_absl_logger().setLevel("ERROR")  # Orbax narrates every save there.
         try:
-            main(sys.argv[1:])
+            with failures_explained():
+                main(sys.argv[1:])
         except (UserError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             return 1

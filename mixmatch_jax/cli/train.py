@@ -9,9 +9,9 @@ from mixmatch_jax.config import Config
 from mixmatch_jax.config.presets import PRESETS, configure, default_preset
 from mixmatch_jax.distributed.cluster import Cluster
 from mixmatch_jax.distributed.hosts import is_primary
-from mixmatch_jax.distributed.runtime import set_up
+from mixmatch_jax.distributed.runtime import set_up, unused_accelerator
+from mixmatch_jax.errors import warn
 from mixmatch_jax.methods import METHODS, method_name
-from mixmatch_jax.runs.result import Result
 from mixmatch_jax.settings import settings_of
 from mixmatch_jax.training.train import train
 
@@ -21,7 +21,9 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     set_up(config, cluster)
     result = train(config, workdir)
     if is_primary():
-        print(_summary(result))
+        print(f"After {result.steps:,} steps and {result.seconds:,.0f} s:", *result.describe(), sep="\n  ")
+        if warning := unused_accelerator():  # Again, where a long run's last lines are read.
+            warn(warning)
 
 
 def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[Config, str | None, Cluster]:
@@ -55,15 +57,3 @@ def _preset_in(arguments: Sequence[str]) -> str | None:
         if not word.startswith("-") and not awaits_value:
             return word
     return None
-
-
-def _summary(result: Result) -> str:
-    scores = []
-    if result.validation_error is not None:
-        scores.append(f"validation error {result.validation_error:.2f}%")
-    if result.test_error is not None:
-        scores.append(f"test error {result.test_error:.2f}%")
-    outcome = (
-        ", ".join(scores) or "no score is available, as the data has no test set (--validation N holds labels out)"
-    )
-    return f"After {result.steps:,} steps and {result.seconds:,.0f} s: {outcome}"

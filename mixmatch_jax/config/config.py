@@ -49,7 +49,7 @@ class Config:
     stages: int = setting(3, "Stages, each twice as wide as the last.", auto=True, at_least=1, at_most=8)
     blocks: int = setting(4, "Blocks in each stage, or the MLP's hidden layers.", auto=True, at_least=1, at_most=200)
     dropout: float = setting(0.0, "The share of the MLP's inputs that are dropped.", at_least=0, below=1)
-    backbone: str = setting("", "DINOv2 weights, by hub name or folder, on whose features the network trains.")
+    backbone: str = setting("", "DINOv2 weights, to train on: a folder, or a hub name with any @REVISION.")
     fine_tune: bool = setting(False, "Train the backbone too.")
     backbone_rate: float = setting(0.01, "The backbone's learning rate, as a share of the network's.", at_least=0)
     precision: Literal["auto", "float32", "bfloat16"] = setting(

@@ -15,6 +15,10 @@ class Benchmark(NamedTuple):
     train_size: int
     test_size: int
 
+    def fits(self, example_shape: tuple[int, ...], classes: int, train_size: int) -> bool:
+        """Says whether data has this set's sizes. Its test set may be cut short."""
+        return (example_shape, classes, train_size) == (self.example_shape, self.classes, self.train_size)
+
 
 BENCHMARKS = {
     "cifar10": Benchmark("CIFAR-10", (32, 32, 3), 10, 50_000, 10_000),
@@ -36,7 +40,8 @@ class Cell(NamedTuple):
     split_seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
 
     def config(self, **overrides: Any) -> Config:
-        labels: dict[str, Any] = {"labels": configure(self.preset, **self.overrides).labels}  # Even from another file.
+        count = configure(self.preset, **self.overrides).labels
+        labels: dict[str, Any] = {"labels": count and int(count)}  # As given, it holds for another file too.
         return configure(self.preset, **self.overrides | labels | overrides)
 
 

@@ -104,8 +104,10 @@ def configure(
     values |= dict.fromkeys(auto, AUTO)
     if overrides.get("steps", AUTO) == AUTO:
         values["minutes"] = PRESETS[preset].settings.get("minutes", 0)
-    if recipe.labels and not _is_own_data(recipe, overrides.get("data", recipe.data)):
-        values["labels"] = None
+    if recipe.labels:
+        values["labels"] = (
+            Default(recipe.labels) if names_presets_data(preset, overrides.get("data", recipe.data)) else None
+        )
     if isinstance(kind, Method):
         values |= {field.name: getattr(kind, field.name) for field in dataclasses.fields(kind)}
     return recipe.replace(**values | overrides)
@@ -116,6 +118,17 @@ def default_preset(source: Any) -> str:
     if source in (None, "digits"):
         return "digits"
     return "pretrained" if is_folder(str(source)) else "scratch"
+
+
+def preset_settings(preset: str) -> Settings:
+    """Returns a preset's overrides of `Config`, with those of its bases."""
+    return {name: value for ancestor in _lineage(preset) for name, value in PRESETS[ancestor].settings.items()}
+
+
+def names_presets_data(preset: str, source: Any) -> bool:
+    """A file named after the preset's TFDS set, such as cifar10.npz, counts as that set."""
+    own = preset_settings(preset)["data"]
+    return bool(source == own or (own != "digits" and PurePath(source).stem.lower() == own))
 
 
 def with_preset_values(config: Config) -> Config:
@@ -129,18 +142,15 @@ def with_preset_values(config: Config) -> Config:
 
 def _recipe(preset: str, method: Method, given: Settings) -> Config:
     """Returns the preset for a method, at the given batch size. Its length is in steps, and nothing is `AUTO`."""
-    lineage = [preset]
-    while base := PRESETS[lineage[0]].base:
-        lineage.insert(0, base)
-    settings = {name: value for ancestor in lineage for name, value in PRESETS[ancestor].settings.items()}
+    settings = preset_settings(preset)
     settings |= {each.name: each.default for each in dataclasses.fields(method) if getattr(method, each.name) is AUTO}
-    recipe = Config(preset=preset, method=method).replace(**settings | method.recipe(lineage) | {"minutes": 0})
+    recipe = Config(preset=preset, method=method).replace(**settings | method.recipe(_lineage(preset)) | {"minutes": 0})
     batch_size = Config(batch_size=given.get("batch_size", 1)).batch_size
     if batch_size is AUTO or batch_size <= recipe.batch_size:
         return recipe
     return recipe.choose(scale_to_batch(recipe, batch_size, given.get("optimizer", recipe.optimizer)))
 
 
-def _is_own_data(recipe: Config, source: Any) -> bool:
-    """A file named after the preset's TFDS set, such as cifar10.npz, counts as that set."""
-    return source == recipe.data or (recipe.data != "digits" and PurePath(source).stem.lower() == recipe.data)
+def _lineage(preset: str) -> list[str]:
+    base = PRESETS[preset].base
+    return [*(_lineage(base) if base else []), preset]

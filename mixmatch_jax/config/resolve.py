@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from mixmatch_jax.config.config import Config
-from mixmatch_jax.config.presets import with_preset_values
+from mixmatch_jax.config.papers import BENCHMARKS
+from mixmatch_jax.config.presets import names_presets_data, preset_settings, with_preset_values
 from mixmatch_jax.config.time_budget import Hardware, Timing, fit_length, size_network
 from mixmatch_jax.data import UNLABELED, Dataset
-from mixmatch_jax.settings import Choice, Settings, settings_of
+from mixmatch_jax.settings import Choice, Default, Settings, settings_of
 
 _LAST_SIDE = 8  # Stages are added until the feature maps are about this wide.
 _MANY_EXAMPLES = 20_000
@@ -43,7 +44,20 @@ def resolve(
     if config.minutes and not stored:
         chosen = {name: choice for name, choice in chosen.items() if name not in ("steps", "eval_every")}
         chosen |= {each.name: each for each in fit_length(config.choose(chosen.values()), timing)} if timing else {}
-    return config.choose(choice for choice in chosen.values() if choice.value != config.values[choice.name])
+    changed = (choice for choice in chosen.values() if choice.value != config.values[choice.name])
+    return config.choose([*_for_labels(config, dataset), *changed])
+
+
+def _for_labels(config: Config, dataset: Dataset) -> Iterator[Choice]:
+    """A preset's label count goes with its own data. Arrays have no name, so they are known by their sizes."""
+    if not isinstance(config.labels, Default):
+        return
+    own, known = preset_settings(config.preset)["data"], int(np.sum(dataset.y_train != UNLABELED))
+    sizes = dataset.x_train.shape[1:], len(dataset.class_names), len(dataset.y_train)
+    if names_presets_data(config.preset, config.data) if config.data else BENCHMARKS[own].fits(*sizes):
+        yield Choice("labels", config.labels, f"the preset's count for {own}. --labels all keeps all {known:,}")
+    else:
+        yield Choice("labels", None, f"all {known:,} are kept, as the preset's {config.labels:,} are for {own}")
 
 
 def _for_length(usual: Config, dataset: Dataset, auto: list[str]) -> Iterator[Choice]:

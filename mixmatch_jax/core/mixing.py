@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from mixmatch_jax.core.labels import PyTree, at_least_float32, is_integer_labels, one_hot
+from mixmatch_jax.core.labels import PyTree, at_least_float32, one_hot
 
 
 class Pairing(NamedTuple):
@@ -106,10 +106,11 @@ def mixup(
 
     Args:
         key: A random key.
-        inputs: A pytree of `[batch, ...]` arrays.
-        targets: A pytree of `[batch, ...]` probabilities or regression targets, or of `[batch]` integer labels.
+        inputs: A pytree of `[batch, ...]` arrays. Integer labels and masks belong in `targets`.
+        targets: A pytree of `[batch, ...]` arrays. Floats are probabilities or regression targets, and are averaged.
+            Integers are class indices, such as labels or masks, and are made one-hot first.
         alpha: Weights come from Beta(alpha, alpha). 0 turns mixing off.
-        num_classes: Needed with integer labels, which come back as `[batch, num_classes]`.
+        num_classes: Needed with class indices. They gain a last axis of that size, in place of any of size 1.
         per_example: Draw a weight for each example, not one for the batch.
         keep_dominant: Replace w by max(w, 1 - w), so that an example stays nearer to itself than to its partner.
 
@@ -118,15 +119,43 @@ def mixup(
     >>> images.shape, targets.shape
     ((4, 8, 8, 3), (4, 3))
     """
-
-    def as_mixable(leaf: jax.Array) -> jax.Array:
-        if not is_integer_labels(leaf):
-            return leaf
-        if num_classes is None:
-            raise ValueError("Integer labels need num_classes. For regression, pass the targets as floats.")
-        return one_hot(leaf, num_classes)
-
-    examples = (inputs, jax.tree.map(as_mixable, targets))
+    _refuse_class_indices(inputs)
+    examples = (inputs, _as_probabilities(targets, num_classes))
     size = len(jax.tree.leaves(examples)[0])
     pairing = draw_pairing(key, size, alpha=alpha, per_example=per_example, keep_dominant=keep_dominant)
     return mix(examples, *pairing)
+
+
+def _as_probabilities(targets: PyTree, num_classes: int | None) -> PyTree:
+    """Returns targets that can be averaged. Where a leaf may or may not hold class indices, it is refused."""
+
+    def encode(leaf: jax.Array) -> jax.Array:
+        has_class_axis = leaf.ndim > 1 and leaf.shape[-1] == num_classes
+        flags = leaf.dtype == bool and leaf.ndim > 1 and (has_class_axis or num_classes is None)
+        if flags or jnp.issubdtype(leaf.dtype, jnp.inexact):
+            return leaf
+        if num_classes is None:
+            raise ValueError("Integer labels need num_classes. Pass one-hot or regression targets as floats.")
+        if has_class_axis:
+            raise ValueError(
+                f"Integer targets of shape {leaf.shape} may be one-hot or class indices. Pass one-hot targets as "
+                "floats, and indices as targets[..., None]."
+            )
+        return one_hot(leaf[..., 0] if leaf.ndim > 1 and leaf.shape[-1] == 1 else leaf, num_classes)
+
+    encoded = jax.tree.map(encode, targets)
+    if num_classes and not any(leaf.ndim > 1 and leaf.shape[-1] == num_classes for leaf in jax.tree.leaves(encoded)):
+        raise ValueError("num_classes is given, but the targets are floats of another width. Pass labels as integers.")
+    return encoded
+
+
+def _refuse_class_indices(inputs: PyTree) -> None:
+    """Beside other inputs, integers count as pixels only if they are unsigned images."""
+    leaves = jax.tree.leaves_with_path(inputs)
+    for path, leaf in leaves if len(leaves) > 1 else ():
+        is_image = jnp.issubdtype(leaf.dtype, jnp.unsignedinteger) and leaf.ndim > 2
+        if jnp.issubdtype(leaf.dtype, jnp.integer) and not is_image:
+            raise ValueError(
+                f"inputs{jax.tree_util.keystr(path)} holds integers. If they are class indices, move them to the "
+                "targets. If they are to be averaged, pass them as floats."
+            )

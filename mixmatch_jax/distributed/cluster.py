@@ -6,14 +6,10 @@ from typing import Any
 
 import jax
 
+from mixmatch_jax.distributed.launchers import Launch, launched_by_command, launched_on_tpu, metadata_skipped_if_asked
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.settings import check_settings, setting
 
-# Open MPI comes first: inside a Slurm job, its processes also inherit Slurm's variables.
-_COUNT_AND_RANK = {
-    "ompi": ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    "slurm": ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-}
 _LOOPBACK = ("localhost:", "127.", "[::1]:")
 
 
@@ -34,10 +30,14 @@ class Cluster:
         if jax.distributed.is_initialized():
             return jax.process_count()
         if not (options := self.options()):
+            if (launch := launched_by_command()) and launch.gpus:  # Or every task of a sweep would take the first.
+                for platform in ("cuda", "rocm"):
+                    jax.config.update(f"jax_{platform}_visible_devices", ",".join(map(str, launch.gpus)))
             return 1
         jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
         try:
-            jax.distributed.initialize(**options)
+            with metadata_skipped_if_asked():
+                jax.distributed.initialize(**options)
         except ValueError as error:
             raise UserError(f"Cannot join the other hosts: {error} Give --coordinator ADDRESS:PORT.") from None
         return int(options["num_processes"])
@@ -46,8 +46,10 @@ class Cluster:
         """Returns the arguments of `jax.distributed.initialize`, or none for a process on its own."""
         if self.hosts == 1:
             return {}
-        by_flags = self.hosts and self.host >= 0 and self.coordinator
-        launcher, count, rank = ("deactivate", self.hosts, self.host) if by_flags else _detect()
+        by_flags = (
+            Launch(hosts=self.hosts, rank=self.host) if self.hosts and self.host >= 0 and self.coordinator else None
+        )
+        launcher, count, rank, gpus = by_flags or launched_by_command() or launched_on_tpu() or Launch()
         if count == 1:
             if self.hosts or self.host >= 0 or self.coordinator:
                 raise UserError("Without srun, mpirun or a TPU pod, give all of --hosts, --host and --coordinator.")
@@ -58,26 +60,16 @@ class Cluster:
             raise UserError(f"--host must be from 0 to {count - 1}, not {rank}.")
         if self.coordinator and not self.coordinator.rpartition(":")[2].isdecimal():
             raise UserError(f"--coordinator must be ADDRESS:PORT, not {self.coordinator!r}.")
+        if launcher == "deactivate" and not (self.coordinator or os.environ.get("JAX_COORDINATOR_ADDRESS")):
+            raise UserError("This mpirun does not say where host 0 is. Give --coordinator ADDRESS:PORT.")
         return {
             "coordinator_address": self.coordinator or None,
             # JAX would otherwise listen on every interface.
             "coordinator_bind_address": self.coordinator if self.coordinator.startswith(_LOOPBACK) else None,
             "num_processes": count,
             "process_id": rank,
+            "local_device_ids": gpus,
             "cluster_detection_method": launcher,
             "heartbeat_timeout_seconds": self.host_timeout,
             "shutdown_timeout_seconds": self.host_timeout,
         }
-
-
-def _detect() -> tuple[str, int, int]:
-    """Returns JAX's name for the launcher, the number of processes, and this one's."""
-    for launcher, (count, rank) in _COUNT_AND_RANK.items():
-        if count in os.environ and rank in os.environ:
-            return launcher, int(os.environ[count]), int(os.environ[rank])
-    from jax._src.clusters import GceTpuCluster, GkeTpuCluster  # JAX can count a slice's hosts nowhere else.
-
-    for pod in (GkeTpuCluster, GceTpuCluster):  # Off a TPU, neither asks the network anything.
-        if pod.is_env_present():
-            return pod.name, pod.get_process_count(), pod.get_process_id()
-    return "", 1, 0

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mixmatch_jax.core.labels import PyTree
@@ -70,12 +71,19 @@ class Devices:
         def run(donated: PyTree, *others: PyTree) -> PyTree:
             nonlocal compiled
             if not compiled:  # Apart from the first call, so that its memory does not come on top of the compiler's.
-                mapped.lower(one_for_each, donated, others).compile()
+                self._check_memory(mapped.lower(one_for_each, donated, others).compile())
                 _release_freed_memory()
                 compiled = True
             return mapped(one_for_each, donated, others)
 
         return run
+
+    def _check_memory(self, compiled: Any) -> None:
+        """Linux grants any allocation, and kills the process without a word once it is used."""
+        if self.platform == "cpu" and (analysis := compiled.memory_analysis()):
+            needed, there = analysis.temp_size_in_bytes * len(self.local), psutil.virtual_memory().total
+            if needed > there:
+                raise MemoryError(f"a step needs {needed / 2**30:,.0f} GiB, and this machine has {there / 2**30:,.0f}")
 
     def map_locally(self, function: Callable[[PyTree, PyTree], jax.Array]) -> Callable[[PyTree, PyTree], jax.Array]:
         """Compiles `function(replicated, shard)` for this host alone, with the shards given as `[devices, ...]`."""

@@ -9,6 +9,7 @@ import numpy as np
 from etils import epath
 from numpy.typing import ArrayLike
 
+from mixmatch_jax.config.config import plain_value
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.data import Dataset, open_source
 from mixmatch_jax.data.dataset import as_inputs, encode_labels
@@ -22,12 +23,15 @@ from mixmatch_jax.inference.inputs import file_batches
 from mixmatch_jax.models.dinov2 import Backbone
 from mixmatch_jax.runs.checkpoints import Checkpoints
 from mixmatch_jax.runs.manifest import BACKBONE, TRAINED_ON, Manifest
+from mixmatch_jax.support.checksums import checksum
 from mixmatch_jax.support.error_rate import ErrorRate
+from mixmatch_jax.support.failures import failures_explained
 from mixmatch_jax.support.storage import as_path
 from mixmatch_jax.support.text import folded
 from mixmatch_jax.training.classifier import Classifier
 from mixmatch_jax.training.evaluation import Predictor
 from mixmatch_jax.training.frozen_features import FeatureExtractor
+from mixmatch_jax.training.probes import Code
 from mixmatch_jax.training.state import Weights
 
 
@@ -39,20 +43,21 @@ class Run:
 
     def __init__(self, workdir: epath.Path, own_model: nn.Module | None) -> None:
         manifest = Manifest.read(workdir)
-        if manifest.own_model and own_model is None:
-            name = manifest.own_model["class"]
-            raise UserError(f"{workdir} was trained with its own {name}. Use load(workdir, model=...).")
+        _check_model(workdir, manifest, own_model)
         checkpoints = Checkpoints(workdir)
         if checkpoints.latest_step is None:
             raise UserError(f"{workdir} has no checkpoint yet. Train for longer first.")
         self.config, self.data, self.step = manifest.config, manifest.data, checkpoints.latest_step
         self.class_names, self.scaling = manifest.data.class_names, manifest.network_scaling
+        self._trained_on_checksum = manifest.trained_on_checksum
         self._workdir, self._input_scaling, self._own_model = workdir, manifest.scaling, own_model
 
         shape, devices = manifest.data.example_shape, Devices(jax.local_devices())
         self._backbone = self.encoder = None
         if self.config.backbone:
-            self._backbone = Backbone.load(workdir / BACKBONE, shape, self.config.image_size)
+            self._backbone = Backbone.load_copy(
+                workdir / BACKBONE, manifest.backbone_checksum, shape, self.config.image_size
+            )
             if not self.config.fine_tune:
                 self.encoder, shape = FeatureExtractor(self._backbone, manifest.scaling), (self._backbone.model.width,)
         classifier = Classifier.build(self.config, len(self.class_names), devices.platform, own_model, self._backbone)
@@ -64,6 +69,7 @@ class Run:
         self.live_variables, self.ema_variables = weights.live_variables, weights.ema_variables
         self._predictor = Predictor(classifier, self.scaling, devices)
 
+    @failures_explained()
     def predict(self, images: ArrayLike) -> np.ndarray:
         """Returns `[count, classes]` probabilities, for images stored as the training images were."""
         inputs = as_inputs(images, "images", self.data.example_shape)
@@ -76,7 +82,11 @@ class Run:
         return np.concatenate([np.empty((0, len(self.class_names)), np.float32), *map(self.predict, self._read(paths))])
 
     def test_error(self, data: Dataset | str | None = None) -> float:
-        """Returns the error in percent on the test set of `data`, or of the run's own data.
+        """Returns `error_rate` in percent."""
+        return self.error_rate(data).percent
+
+    def error_rate(self, data: Dataset | str | None = None) -> ErrorRate:
+        """Returns the mistakes on the test set of `data`, or of the run's own data, with their interval.
 
         A folder that has no test images is scored on its labelled ones. Any that the run trained on are left out.
         """
@@ -85,7 +95,7 @@ class Run:
         dataset = self._own_data() if data is None else self._open(data) if isinstance(data, str) else data
         if not len(dataset.y_test):
             raise UserError("The data has no test set to score. Give --data a folder or a file of test images.")
-        return ErrorRate.of(self.predict(dataset.x_test), self._in_own_classes(dataset)).percent
+        return ErrorRate.of(self.predict(dataset.x_test), self._in_own_classes(dataset))
 
     def export(self, folder: epath.PathLike) -> None:
         """Writes the model, with its preprocessing, as a program that JAX alone can run."""
@@ -116,7 +126,7 @@ class Run:
             raise UserError(f"{self.config.data} has changed since training. To score it anyway, name it with --data.")
         return dataset
 
-    def _error_on_folder(self, source: epath.Path) -> float:
+    def _error_on_folder(self, source: epath.Path) -> ErrorRate:
         listing = list_images(source)
         if not (entries := listing.test or [entry for entry in listing.train if entry.label]):
             raise UserError(f"{source} has no labelled images to score.")
@@ -124,13 +134,15 @@ class Run:
         labels = encode_labels(np.array([spellings.get(folded(e.label), e.label) for e in entries]), self.class_names)
         known = self._workdir / TRAINED_ON
         trained_on = np.frombuffer(known.read_bytes() if known.exists() else b"", "<u8")
+        if self._trained_on_checksum not in (None, checksum(trained_on.tobytes())):
+            raise UserError(f"{known} is damaged. Run the training command again to rewrite it.")
         unseen, probabilities = [], []
         for images in self._read(listing.root / entry.name for entry in entries):
             unseen.append(~np.isin(digests(images), trained_on))
             probabilities.append(self.predict(images[unseen[-1]]))
         if not len(labels := labels[np.concatenate(unseen)]):
             raise UserError(f"The run trained on every labelled image in {source}, so there is nothing to score.")
-        return ErrorRate.of(np.concatenate(probabilities), labels).percent
+        return ErrorRate.of(np.concatenate(probabilities), labels)
 
     def _in_own_classes(self, dataset: Dataset) -> np.ndarray:
         """Matches classes by name, or by position if one side only numbers them."""
@@ -142,6 +154,31 @@ class Run:
         return encode_labels(np.array(theirs)[dataset.y_test], ours)
 
 
+@failures_explained()
 def load(workdir: epath.PathLike, *, model: nn.Module | None = None) -> Run:
     """Opens the latest checkpoint of a run, finished or not. A run of your own model needs that model again."""
     return Run(as_path(workdir), model)
+
+
+def _check_model(workdir: epath.Path, manifest: Manifest, model: nn.Module | None) -> None:
+    """Other fields or other code would take the same weights, and predict nonsense."""
+    saved, given = manifest.own_model, plain_value(model)
+    if saved and not given:
+        raise UserError(f"{workdir} was trained with its own {saved['class']}. Use load(workdir, model=...).")
+    if given and not saved:
+        raise UserError(f"{workdir} was trained with a built-in network. Use load(workdir), without a model.")
+    # A field that was added or removed since is judged by what the model computes.
+    changes = [
+        f"{name} is {saved[name]} there and {given[name]} here"
+        for name in saved or ()
+        if given.get(name, saved[name]) != saved[name]
+    ]
+    if (
+        not changes
+        and given
+        and manifest.code
+        and manifest.code.changed_parts(Code(model=model).fingerprint(manifest.code.shapes))
+    ):
+        changes = ["its code has changed, so that it computes something else"]
+    if changes:
+        raise UserError(f"{workdir} was trained with another model: {'; '.join(changes)}. Pass that one.")

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from mixmatch_jax.errors import UserError
-from mixmatch_jax.support.storage import make_folder, replacing
+from mixmatch_jax.support.storage import make_folder, refuse_foreign, replacing
 from mixmatch_jax.support.text import as_cell
 
 HEADER = ("input", "label", "confidence")
@@ -56,11 +55,8 @@ def write_most_worth_labeling(
 @contextlib.contextmanager
 def csv_writer(path: epath.Path, header: Sequence[str]) -> Iterator[Any]:
     """The file appears once it is whole. It replaces earlier predictions, but no other file."""
-    if path.exists():
-        with path.open("rb") as existing:
-            first_line = existing.readline(1000).strip()
-        if first_line and (header == _TO_LABEL_HEADER or first_line != ",".join(header).encode()):
-            raise UserError(f"{path} exists, and may hold your own work. Remove it, or choose another --out.")
+    # A list to label may have been filled in since, so it is never replaced.
+    refuse_foreign(path, b"(?!)" if header == _TO_LABEL_HEADER else ",".join(header).encode() + rb"\r?\n")
     make_folder(path.parent)
     with replacing(path) as staged, staged.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
         writer = csv.writer(file)

@@ -26,7 +26,8 @@ class WeakToStrong(Method):
     """What FixMatch shares with FreeMatch, which differs in its thresholds."""
 
     recipes: ClassVar = {
-        "cifar10": dict(optimizer="nesterov", learning_rate=0.03, weight_decay=5e-4, schedule="cosine")
+        "cifar10": dict(optimizer="nesterov", learning_rate=0.03, weight_decay=5e-4, schedule="cosine"),
+        "cifar100": dict(weight_decay=1e-3),
     }
 
     unlabeled_ratio: int = setting(7, "mu: unlabelled examples for each labelled one.", at_least=1, at_most=256)

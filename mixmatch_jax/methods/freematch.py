@@ -1,6 +1,7 @@
 """FreeMatch (Wang et al. 2023, arXiv:2205.07246): FixMatch with a threshold for each class that follows the model."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +19,11 @@ _TINY = 1e-12
 class FreeMatch(WeakToStrong):
     """Self-adaptive thresholds and class fairness. The defaults are for CIFAR-10."""
 
+    recipes: ClassVar = {"svhn": dict(threshold_cap=0.95)}
+
     threshold_decay: float = setting(0.999, "Of the thresholds' EMAs.", scales_with="batch", at_least=0, below=1)
     fairness_weight: float = setting(0.001, "The weight of the class-fairness term.", at_least=0)
+    threshold_cap: float = setting(1.0, "The most that the global threshold rises to.", above=0, at_most=1)
 
     def initial_state(self, num_classes: int) -> Averages:
         return _summarize(jnp.full((1, num_classes), 1 / num_classes)) | {"votes": jnp.ones(num_classes) / num_classes}
@@ -30,6 +34,7 @@ class FreeMatch(WeakToStrong):
 
         # Equations 5, 6 and 10: EMAs of the mean confidence, the mean prediction and the pseudo-labels' histogram.
         averages = optax.incremental_update(_summarize(guess), progress.state, 1 - self.threshold_decay)
+        averages["confidence"] = jnp.minimum(averages["confidence"], self.threshold_cap)  # As USB does on SVHN.
 
         # Equation 7: a class's threshold is the global one, scaled by how often the class is predicted.
         thresholds = averages["confidence"] * averages["prediction"] / averages["prediction"].max()

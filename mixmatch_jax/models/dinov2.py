@@ -1,7 +1,6 @@
 """DINOv2's published weights, in the transformers library's files, from the Hugging Face hub or a folder."""
 
 import dataclasses
-import hashlib
 import importlib.util
 import json
 from collections.abc import Sequence
@@ -12,9 +11,15 @@ from etils import epath
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.models.vision_transformer import VisionTransformer
+from mixmatch_jax.support.checksums import checksum
 from mixmatch_jax.support.storage import as_path, is_remote, make_folder, write_atomically
 
 _FILES = ("model.safetensors", "config.json")  # In this order, a folder with the second is whole.
+_REVISIONS = {  # So that a name always means the same weights.
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    "facebook/dinov2-large": "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
+}
 _FROM_SCRATCH = "To train without pretrained weights, use the preset scratch: mixmatch train scratch --data ..."
 
 
@@ -25,7 +30,7 @@ class Backbone:
     model: VisionTransformer
     params: dict[str, Any]
     folder: epath.Path
-    digest: str
+    checksum: str
 
     @classmethod
     def load(cls, source: epath.PathLike, image_shape: Sequence[int], image_size: int) -> "Backbone":
@@ -45,13 +50,38 @@ class Backbone:
             raise UserError(
                 f"{source} does not hold DINOv2 small, base or large as {' and '.join(_FILES)} ({error})."
             ) from None
-        return cls(model, params, folder, hashlib.sha256(contents).hexdigest())
+        return cls(model, params, folder, _checksum(contents, settings))
+
+    @classmethod
+    def load_copy(
+        cls, folder: epath.Path, expected: str | None, image_shape: Sequence[int], image_size: int
+    ) -> "Backbone":
+        """Loads a run's own copy, which must have the checksum that the run recorded, if it did."""
+        backbone = cls.load(folder, image_shape, image_size)
+        if expected not in (None, backbone.checksum):
+            raise UserError(
+                f"{folder} is damaged: it fails its checksum. Delete it, and run the training command again."
+            )
+        return backbone
 
     def copy_to(self, folder: epath.Path) -> None:
+        """Gives a run its own copy, unless it has one."""
         if not (folder / _FILES[-1]).exists():
             make_folder(folder)
             for name in _FILES:
                 write_atomically(folder / name, (self.folder / name).read_bytes())
+
+
+def checksum_in(source: epath.PathLike) -> str | None:
+    """Returns `Backbone.checksum` for a folder of weights, or None if `source` is no such folder."""
+    paths = [as_path(source) / name for name in _FILES]
+    return (
+        _checksum(*(path.read_bytes() for path in paths)) if source and all(path.exists() for path in paths) else None
+    )
+
+
+def _checksum(*files: bytes) -> str:
+    return checksum("".join(map(checksum, files)).encode())
 
 
 def _fetch(source: str) -> epath.Path:
@@ -59,15 +89,18 @@ def _fetch(source: str) -> epath.Path:
 
     if is_remote(source) or as_path(source).is_dir():
         return as_path(source)
+    repository, _, revision = source.partition("@")
+    pinned = revision or _REVISIONS.get(repository)
     try:
-        paths = [huggingface_hub.try_to_load_from_cache(source, name) for name in _FILES]
+        paths = [huggingface_hub.try_to_load_from_cache(repository, name, revision=pinned) for name in _FILES]
         if all(isinstance(path, str) for path in paths):  # Spares the network, and keeps the weights the same.
             return epath.Path(str(paths[0])).parent
-        return epath.Path(huggingface_hub.snapshot_download(source, allow_patterns=list(_FILES)))
+        return epath.Path(huggingface_hub.snapshot_download(repository, revision=pinned, allow_patterns=list(_FILES)))
     except Exception as error:  # The hub's client raises its own kinds, and its HTTP library's.
         raise UserError(
             f"{source} is not a folder, and could not be fetched from the Hugging Face hub ({type(error).__name__}). "
-            f"Without a network, give --backbone a folder that holds its files.\n{_FROM_SCRATCH}"
+            f"Without a network, give --backbone a folder that holds its files. If your home folder is "
+            f"read-only, set HF_HOME.\n{_FROM_SCRATCH}"
         ) from None
 
 

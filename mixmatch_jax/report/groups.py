@@ -12,9 +12,11 @@ import numpy as np
 from mixmatch_jax.config import Config
 from mixmatch_jax.config.papers import BENCHMARKS, TABLES, Benchmark, Cell
 from mixmatch_jax.config.presets import FROM_BUDGET, PRESETS, configure, with_preset_values
+from mixmatch_jax.errors import warn
 from mixmatch_jax.methods import METHODS, method_name
 from mixmatch_jax.report.records import Record
-from mixmatch_jax.runs.manifest import DataSummary
+from mixmatch_jax.runs.manifest import DataSummary, Manifest
+from mixmatch_jax.support.error_rate import ErrorRate
 
 _INCIDENTAL = ("seed", "split_seed", "steps")
 _ALIKE_LENGTHS = 1.25
@@ -25,6 +27,7 @@ class Group:
     """One row of the report."""
 
     runs: list[Record]
+    tells_code: bool = False  # Whether another row has the same settings, with other code.
 
     @property
     def config(self) -> Config:
@@ -66,6 +69,7 @@ class Group:
             changes.insert(0, self.config.preset)
         changes += [f"model={manifest.own_model['class']}"] if manifest.own_model else []
         changes += ["own optimizer"] if manifest.own_optimizer else []
+        changes += [f"code of {self.runs[0].workdir.name}"] if self.tells_code else []
         if self.config.steps != preset.steps and "steps" not in manifest.automatic and not self.config.minutes:
             changes.append(f"steps={self.config.steps}")
         return method_name(self.config.method) + (f" ({', '.join(changes)})" if changes else "")
@@ -77,6 +81,11 @@ class Group:
     @property
     def mean(self) -> float | None:
         return float(np.mean(self.errors)) if self.errors else None
+
+    @property
+    def error_rate(self) -> ErrorRate | None:
+        """The mean, as so many mistakes on the test set that the runs share."""
+        return None if self.mean is None else ErrorRate.from_percent(self.mean, self.data.test_size)
 
     @property
     def spread(self) -> float | None:
@@ -98,7 +107,7 @@ class Group:
     def caveats(self) -> list[str]:
         """Everything that keeps this group from being a finished run of its recipe."""
         full = self.cell.config() if self.cell else self.preset
-        caveats = []
+        caveats = [f"damaged or edited: {run.workdir.name}" for run in self.runs if not run.is_intact]
         if unfinished := [run for run in self.runs if not run.finished]:
             steps = " and ".join(f"{run.step:,}" for run in unfinished)
             caveats.append(
@@ -136,13 +145,44 @@ def group_runs(runs: list[Record]) -> list[Group]:
         steps = None if run.manifest.config.minutes else run.manifest.config.steps
         identity = run.manifest.identity() | {"seed": None, "split_seed": None, "steps": steps}
         alike[json.dumps(identity, sort_keys=True)].append(run)
+    groups = []
+    for same_settings in alike.values():
+        versions = _by_code(same_settings)
+        groups += [Group(_without_copies(some), tells_code=len(versions) > 1) for some in versions]
 
     def place(group: Group) -> tuple[Any, ...]:
         method = method_name(group.config.method)
         rank = list(METHODS).index(method) if method in METHODS else len(METHODS)
         return group.data_name, group.data.fingerprint, rank, group.name, group.config.labels or np.inf
 
-    return sorted(map(Group, alike.values()), key=place)
+    return sorted(groups, key=place)
+
+
+def _by_code(runs: list[Record]) -> list[list[Record]]:
+    """Sorts runs with the same settings by their code and their backbone's weights."""
+
+    def agree(one: Manifest, other: Manifest) -> bool:
+        if one.code and other.code:
+            return one.backbone_checksum == other.backbone_checksum and not one.code.changed_parts(other.code)
+        return not one.has_own_code or one.code == other.code  # Format 1 cannot vouch for a user's code.
+
+    versions: list[list[Record]] = []
+    for run in runs:
+        if home := next((some for some in versions if all(agree(run.manifest, each.manifest) for each in some)), None):
+            home.append(run)
+        else:
+            versions.append([run])
+    return versions
+
+
+def _without_copies(runs: list[Record]) -> list[Record]:
+    """Runs with the same seeds and length are one run. The one that has got furthest counts."""
+    distinct: dict[tuple[int, ...], Record] = {}
+    for run in sorted(runs, key=lambda run: (not run.is_intact, -run.step)):
+        config = run.manifest.config
+        if (first := distinct.setdefault((config.seed, config.split_seed, config.steps), run)) is not run:
+            warn(f"{run.workdir} is the same run as {first.workdir}, so it counts once.")
+    return [run for run in runs if any(run is kept for kept in distinct.values())]
 
 
 @functools.cache
@@ -157,8 +197,7 @@ def _recipe(config: Config) -> dict[str, Any]:
 
 
 def _looks_like(data: DataSummary, benchmark: Benchmark) -> bool:
-    ours = data.example_shape, len(data.class_names), data.train_size
-    return ours == (benchmark.example_shape, benchmark.classes, benchmark.train_size)
+    return benchmark.fits(data.example_shape, len(data.class_names), data.train_size)
 
 
 def _scored_like(paper: Config, run: Record) -> bool:

@@ -29,7 +29,9 @@ def render_page(groups: list[Group]) -> str:
         dict(groups=members, charts=[*_charts(members)], mixtures=_mixtures(members), mistakes=_mistakes(members))
         for members in (list(same) for _, same in itertools.groupby(groups, lambda group: group.data.fingerprint))
     ]
-    return environment.get_template("page.html").render(sections=sections, headers=tables.HEADERS, row_of=tables.row_of)
+    return environment.get_template("page.html").render(
+        sections=sections, headers=tables.HEADERS, row_of=tables.row_of, explanation=tables.EXPLANATION
+    )
 
 
 @contextlib.contextmanager

@@ -1,14 +1,15 @@
 """Finds runs on disk and reads what they have logged. It needs neither their data nor their checkpoints."""
 
 import dataclasses
+import statistics
 from collections.abc import Iterator, Sequence
 
 from etils import epath
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.runs.manifest import Manifest
-from mixmatch_jax.runs.metrics import Line, read_metrics
-from mixmatch_jax.runs.result import Result, median_test_error
+from mixmatch_jax.runs.metrics import Line, metrics_are_intact, read_metrics
+from mixmatch_jax.runs.result import Result, last_test_errors
 from mixmatch_jax.support.storage import absolute, as_path
 
 _DEEPEST = 4
@@ -22,13 +23,14 @@ class Record:
     manifest: Manifest
     lines: list[Line]
     finished: bool
+    is_intact: bool = True
 
     @classmethod
     def read(cls, workdir: epath.Path) -> "Record":
-        manifest, result = Manifest.read(workdir), Result.read(workdir)
+        manifest, result = Manifest.read(workdir, even_if_changed=True), Result.read(workdir)
         lines = read_metrics(workdir)
         finished = bool(result and lines and result.steps == lines[-1]["step"] == manifest.config.steps)
-        return cls(workdir, manifest, lines, finished)
+        return cls(workdir, manifest, lines, finished, manifest.is_intact and metrics_are_intact(workdir))
 
     @property
     def step(self) -> int:
@@ -36,7 +38,9 @@ class Record:
 
     @property
     def error(self) -> float | None:
-        return median_test_error(self.lines, self.manifest.config.median_of)
+        """The run's figure: the median of its last evaluations."""
+        errors = last_test_errors(self.lines, self.manifest.config.median_of)
+        return statistics.median(errors) if errors else None
 
     def series(self, metric: str) -> dict[int, float]:
         """Returns a metric by step. The log has the pseudo-labels' accuracy, from which `guess_error` follows."""

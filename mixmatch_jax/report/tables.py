@@ -8,15 +8,22 @@ from tabulate import tabulate
 from mixmatch_jax.report.groups import Group
 from mixmatch_jax.support.text import as_cell
 
-HEADERS = ("Data", "Method", "Labels", "Runs", "Test error, %", "Published", "Status")
-_ALIGNMENT = ("left", "left", "right", "right", "right", "right", "left")
+HEADERS = ("Data", "Method", "Labels", "Runs", "Median test error, %", "Wrong", "95% interval", "Published", "Status")
+_ALIGNMENT = ("left", "left", "right", "right", "right", "right", "right", "right", "left")
+EXPLANATION = (
+    "A run's figure is the median test error of its last --median_of evaluations. A row gives the mean and standard "
+    "deviation over runs, and the mean's 95% interval for the size of the test set."
+)
 
 
 def row_of(group: Group) -> list[str]:
     """Returns a cell for each of `HEADERS`."""
     spread = "" if group.spread is None else f"±{group.spread:.2f}"
     ours = "" if group.mean is None else f"{group.mean:.2f}{spread}"
-    return [group.data_name, group.name, group.labels, str(len(group.runs)), ours, _published(group), group.status]
+    rate = group.error_rate
+    counted = [rate.fraction, "{:.1f} to {:.1f}".format(*rate.interval)] if rate else ["", ""]
+    described = [group.data_name, group.name, group.labels, str(len(group.runs))]
+    return [*described, ours, *counted, _published(group), group.status]
 
 
 def as_text(groups: list[Group]) -> str:
@@ -35,12 +42,15 @@ def as_latex(groups: list[Group]) -> str:
 def as_csv(groups: list[Group]) -> str:
     """Returns the table with each figure in a column of its own."""
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerow(["data", "method", "labels", "runs", "error", "spread", "published", "published_spread", "status"])
+    titles = ["data", "method", "labels", "runs", "error", "spread", "published", "published_spread", "status"]
+    writer.writerow([*titles, "test_examples", "interval_low", "interval_high"])
     for group in groups:
         published, _, published_spread = _published(group).partition("±")
         ours = ("" if value is None else round(value, 4) for value in (group.mean, group.spread))
         names = as_cell(group.data_name), as_cell(group.name)
-        writer.writerow([*names, group.labels, len(group.runs), *ours, published, published_spread, group.status])
+        interval = [round(edge, 4) for edge in group.error_rate.interval] if group.error_rate else ["", ""]
+        cells = [*names, group.labels, len(group.runs), *ours, published, published_spread, as_cell(group.status)]
+        writer.writerow([*cells, group.data.test_size, *interval])
     return text.getvalue()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from etils import epath
 
 from mixmatch_jax.data import Dataset, Scaling
+from mixmatch_jax.errors import warn
 from mixmatch_jax.support.storage import write_atomically
 
 _SHOWN = 12
@@ -62,7 +63,11 @@ class Mistakes(NamedTuple):
 
 
 def _read(path: epath.Path) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False)) if path.exists() else {}
+    try:
+        return dict(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False)) if path.exists() else {}
+    except Exception:  # A damaged archive raises many kinds.
+        warn(f"{path} is damaged, so its pictures are left out.")
+        return {}
 
 
 def _write(path: epath.Path, **arrays: np.ndarray) -> None:

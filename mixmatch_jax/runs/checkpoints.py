@@ -1,7 +1,6 @@
 """Orbax checkpoints. They hold plain arrays, so any hosts, devices and convolution path can read them.
 
-Orbax's own manager is not used, as it would write to a bucket past `support.storage`, and marks a whole step otherwise
-than stored runs do.
+Orbax's own manager is not used: it would write to a bucket past `support.storage`, and it keeps no checksums.
 """
 
 import json
@@ -13,13 +12,18 @@ import numpy as np
 from etils import epath
 
 from mixmatch_jax.core.labels import PyTree
-from mixmatch_jax.errors import UserError
+from mixmatch_jax.errors import UserError, warn
+from mixmatch_jax.support.checksums import file_checksums, is_intact, sealed
 from mixmatch_jax.support.storage import make_folder, names_in, readable_on_disk, writable_on_disk, write_atomically
 
 Items = dict[str, PyTree]  # Each is a folder of the checkpoint, and can be read without the others.
 
 _KEPT = 3
-_COUNTERS = "tally.json"  # Written last and deleted first, so a step's folder is whole if it has one.
+_RECORD = "tally.json"  # Written last and deleted first, so a step's folder is whole if it has one.
+
+
+class DamagedCheckpoint(UserError):
+    """A checkpoint's files are not the ones that were written."""
 
 
 class Checkpoints:
@@ -27,7 +31,7 @@ class Checkpoints:
 
     def __init__(self, workdir: epath.Path) -> None:
         self._folder = workdir / "checkpoints"
-        self._steps = [step for step in self._folders() if (self._folder / str(step) / _COUNTERS).exists()]
+        self._steps = [step for step in self._folders() if (self._folder / str(step) / _RECORD).exists()]
 
     @property
     def latest_step(self) -> int | None:
@@ -35,14 +39,15 @@ class Checkpoints:
 
     def save(self, step: int, items: Items, counters: dict[str, Any]) -> None:
         """Saves arrays that are already on the host, with the loop's counters, and prunes older checkpoints."""
-        folder = self._folder / str(step)
-        self._prune()  # Of what a kill left half-written.
+        folder, checksums = self._folder / str(step), {}
+        self._prune()  # Of what is damaged, or what a kill left half-written.
         try:
             make_folder(folder)
             for item, arrays in items.items():
                 with writable_on_disk(folder / item) as local:
                     _save(local, arrays)
-            write_atomically(folder / _COUNTERS, json.dumps(counters) + "\n")
+                    checksums[item] = file_checksums(local)
+            write_atomically(folder / _RECORD, json.dumps(sealed({"counters": counters, "files": checksums})) + "\n")
             self._steps = [*self._steps, step][-_KEPT:]
         finally:
             self._prune()
@@ -50,16 +55,50 @@ class Checkpoints:
     def restore(self, shapes: Items) -> tuple[Items, dict[str, Any]]:
         """Returns those items of the latest checkpoint, on the host, and the counters that were saved with them."""
         folder, items = self._folder / str(self.latest_step), {}
-        try:
-            for item in shapes:
-                with readable_on_disk(folder / item) as local:
+        counters, checksums = self._read_record(folder)
+        for item in shapes:
+            if not (folder / item).exists():
+                raise self._damaged(folder / item)
+            with readable_on_disk(folder / item) as local:
+                if checksums and not checksums[item].items() <= file_checksums(local).items():
+                    raise self._damaged(folder / item)
+                try:
                     items[item] = _restore(local, shapes[item])
-            return items, json.loads((folder / _COUNTERS).read_text())
-        except Exception as error:  # Orbax raises plain Exception for an unreadable array.
-            raise UserError(
-                f"Cannot read {folder}: {str(error).splitlines()[0][:200]}\n"
-                "Pass the model and optimizer that wrote it. If it is damaged, delete it to fall back on an older one."
-            ) from error
+                except Exception as error:  # Orbax raises plain Exception for an unreadable array.
+                    cause = str(error).partition("\n")[0][:200]
+                    cure = "If it is damaged, delete it to fall back on an older one."
+                    raise UserError(
+                        f"Cannot read {folder}: {cause}\nPass the model and optimizer that wrote it. {cure}"
+                    ) from error
+        return items, counters
+
+    def restore_last_good(self, shapes: Items) -> tuple[Items, dict[str, Any]]:
+        """Like `restore`, but passes over damaged checkpoints, and says so. `latest_step` is then the good one's."""
+        while True:
+            try:
+                return self.restore(shapes)
+            except DamagedCheckpoint:
+                if len(self._steps) == 1:
+                    raise
+                damaged = self._folder / str(self._steps.pop())
+                warn(f"The checkpoint {damaged} is damaged. Falling back to that of step {self.latest_step:,}.")
+
+    def _read_record(self, folder: epath.Path) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
+        """Returns the counters, and the checksums of each item's files. Format 1 has the counters alone."""
+        try:
+            record = json.loads((folder / _RECORD).read_bytes())
+            if "steady_steps" in record:
+                return record, {}
+            if is_intact(record):
+                return record["counters"], record["files"]
+        except (ValueError, TypeError, AttributeError):
+            pass
+        raise self._damaged(folder / _RECORD)
+
+    def _damaged(self, part: epath.Path) -> DamagedCheckpoint:
+        cure = "Run the training command again, to go on from an earlier one."
+        cure = cure if len(self._steps) > 1 else "No earlier one is left: restore it, or train in another --workdir."
+        return DamagedCheckpoint(f"The checkpoint {part.parent} is damaged: {part.name} fails its checksum. {cure}")
 
     def _folders(self) -> list[int]:
         names = names_in(self._folder) if self._folder.exists() else []
@@ -67,7 +106,7 @@ class Checkpoints:
 
     def _prune(self) -> None:
         for step in set(self._folders()) - set(self._steps):
-            (self._folder / str(step) / _COUNTERS).unlink(missing_ok=True)
+            (self._folder / str(step) / _RECORD).unlink(missing_ok=True)
             (self._folder / str(step)).rmtree(missing_ok=True)
 
 

@@ -1,34 +1,50 @@
 """Whether a folder holds the run that is asked for, and which folder does."""
 
-import contextlib
 import glob
-import hashlib
+import itertools
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from etils import epath
 
 from mixmatch_jax.config import Config
-from mixmatch_jax.errors import UserError
+from mixmatch_jax.errors import UserError, warn
 from mixmatch_jax.methods import method_name
-from mixmatch_jax.runs.manifest import BACKBONE, Manifest
+from mixmatch_jax.runs.fingerprint import Fingerprint
+from mixmatch_jax.runs.manifest import BACKBONE, TRAINED_ON, Manifest
 from mixmatch_jax.settings import AUTO, Settings
+from mixmatch_jax.support.checksums import checksum
 
-_RUN_FILES = ("split.json", "metrics.jsonl", "checkpoints", "result.json", BACKBONE)
+_RUN_FILES = ("split.json", "metrics.jsonl", "metrics.checksum", "events.out.tfevents.mixmatch", "checkpoints")
+_RUN_FILES += ("result.json", "mixed.npz", "mistakes.npz", BACKBONE, TRAINED_ON)  # type: ignore[assignment]
 
 
-def default_workdir(asked: Manifest) -> str:
-    """Returns the folder in `runs/` that the same request made, in this release or an earlier one, or a new name."""
-    prefix = f"runs/{Path(asked.config.data).stem or 'arrays'}-{method_name(asked.config.method)}-"
+def default_workdir(wanted: Manifest, fingerprint: Callable[[dict[str, Any]], Fingerprint]) -> str:
+    """Returns the folder in `runs/` that holds this run, from this release or an earlier one, or else a new name.
+
+    `fingerprint` probes the code at hand, at the shapes that it is given.
+    """
+    if wanted.config.minutes:  # These depend on the devices of the first start.
+        wanted = wanted._replace(config=wanted.config.replace(**dict.fromkeys(wanted.automatic, AUTO)))
+    prefix = f"runs/{Path(wanted.config.data).stem or 'arrays'}-{method_name(wanted.config.method)}-"
+    taken = set()
     for folder in sorted(glob.glob(glob.escape(prefix) + "??????")):
-        with contextlib.suppress(UserError):
+        try:
             saved = Manifest.read(epath.Path(folder))
-            # A length that was given and one that was left to the data each keep a folder of their own.
-            alike = {*asked.automatic} <= {*saved.automatic} and "steps" not in {*saved.automatic} - {*asked.automatic}
-            if alike and not _differences(saved, asked):
-                return folder
-    identity = json.dumps([asked.identity(), asked.automatic], sort_keys=True)
-    return prefix + hashlib.sha256(identity.encode()).hexdigest()[:6]
+        except UserError as error:
+            if Path(folder, "config.json").exists():  # Or it is only just being made.
+                warn(f"{error} It cannot be resumed.")
+            continue
+        taken.add(folder)
+        # A length that was given and one that was left to the data each keep a folder of their own.
+        if ("steps" in saved.automatic) != ("steps" in wanted.automatic) or differences(saved, wanted):
+            continue
+        if not (saved.code and saved.code.changed_parts(fingerprint(saved.code.shapes))):
+            return folder
+    identities = (json.dumps([wanted.identity(), number], sort_keys=True) for number in itertools.count())
+    return next(name for each in identities if (name := prefix + checksum(each.encode())[:6]) not in taken)
 
 
 def stored_choices(workdir: epath.Path, asked: Config) -> Settings:
@@ -48,30 +64,36 @@ def check_same_run(workdir: epath.Path, wanted: Manifest) -> None:
         if foreign := [name for name in _RUN_FILES if (workdir / name).exists()]:
             raise UserError(f"{workdir} has {foreign[0]} but no config.json. Choose another --workdir.")
         return
-    differences = _differences(saved := Manifest.read(workdir), wanted)
-    if list(differences) == ["steps"]:
+    found = differences(saved := Manifest.read(workdir), wanted)
+    if list(found) == ["steps"]:
         raise UserError(
             f"The run in {workdir} has a schedule stretched over its {saved.config.steps:,} steps, so its length "
             "cannot change. Choose another --workdir."
         )
-    if "data" in differences:
+    if "data" in found:
         raise UserError(
             f"The data is not what the run in {workdir} began with: it has changed, or is read with another "
             "--image_size or --hold_out. Restore it, or choose another --workdir."
         )
-    if differences:
-        details = "; ".join(differences.values())
+    if found:
+        details = "; ".join(found.values())
         raise UserError(f"{workdir} holds a different run: {details}. Choose another --workdir.")
 
 
-def _differences(saved: Manifest, wanted: Manifest) -> dict[str, str]:
+def differences(saved: Manifest, wanted: Manifest) -> dict[str, str]:
     """Describes each part of the identity that differs. A setting that is still `AUTO` matches any value."""
     # The length is added because the saved settings of an outside method cannot say if it matters.
     there, here = {"steps": saved.config.steps} | saved.identity(), wanted.identity()
     if wanted.config.minutes:
         here["steps"] = wanted.config.steps
-    return {
+    found = {
         name: f"{name} is {there[name]} there and {value} here"
         for name, value in here.items()
         if name in there and value is not AUTO and there[name] != value
     }
+    if len({saved.backbone_checksum, wanted.backbone_checksum} - {None}) == 2:
+        found.setdefault("backbone", f"the weights in {wanted.config.backbone} have changed")
+    if saved.code and wanted.code and not found:  # Other settings would change the traces too.
+        for part in saved.code.changed_parts(wanted.code):
+            found[part] = f"the {part}'s code or arguments have changed, so that it computes something else"
+    return found

@@ -10,9 +10,12 @@ import mixmatch_jax
 from mixmatch_jax.config.config import Config, plain_value
 from mixmatch_jax.data import Dataset, Scaling
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.methods import METHODS, method_name
+from mixmatch_jax.runs.fingerprint import Fingerprint
+from mixmatch_jax.support.checksums import is_intact, sealed
 from mixmatch_jax.support.storage import write_atomically
 
-FORMAT = 1
+FORMAT = 2  # Format 1 has no checksums and no fingerprint.
 BACKBONE = "backbone"  # The folder with a run's own copy of its pretrained weights.
 TRAINED_ON = "trained_on.bin"  # Hashes of a folder's training images, which are never scored.
 
@@ -48,13 +51,24 @@ class Manifest(NamedTuple):
     own_optimizer: bool
     automatic: tuple[str, ...] = ()  # The settings that were `AUTO`.
     feature_scaling: Scaling | None = None  # Of a frozen backbone's features.
+    code: Fingerprint | None = None
+    backbone_checksum: str | None = None
+    trained_on_checksum: str | None = None
+    is_intact: bool = True
 
     @classmethod
-    def of(cls, config: Config, dataset: Dataset, model: Any, optimizer: Any) -> "Manifest":
+    def of(
+        cls, config: Config, dataset: Dataset, model: Any, optimizer: Any, backbone_checksum: str | None
+    ) -> "Manifest":
         scaling = Scaling.fit(dataset.x_train, "range" if config.backbone else config.scaling)
         scaling.check_units(dataset.x_test, "x_test")
-        automatic = tuple(sorted(config.auto_settings))
-        return cls(config, DataSummary.of(dataset), scaling, plain_value(model), optimizer is not None, automatic)
+        own, automatic = (plain_value(model), optimizer is not None), tuple(sorted(config.auto_settings))
+        return cls(config, DataSummary.of(dataset), scaling, *own, automatic, backbone_checksum=backbone_checksum)
+
+    @property
+    def has_own_code(self) -> bool:
+        """True if the user wrote the method, the model or the optimizer."""
+        return bool(self.own_model or self.own_optimizer) or method_name(self.config.method) not in METHODS
 
     @property
     def network_scaling(self) -> Scaling:
@@ -62,12 +76,17 @@ class Manifest(NamedTuple):
         return self.feature_scaling or self.scaling
 
     @classmethod
-    def read(cls, workdir: epath.Path) -> "Manifest":
+    def read(cls, workdir: epath.Path, *, even_if_changed: bool = False) -> "Manifest":
+        """Opens a run of any released format. One that fails its checksum is refused, or else marked."""
         path = workdir / "config.json"
         if not path.exists():
             raise UserError(f"{workdir} holds no run: it has no config.json.")
         try:
             saved = json.loads(path.read_text())
+            saved.pop("versions", None)
+            intact = is_intact(saved) or (saved["format"] == 1 and "code" not in saved)
+            if not (intact or even_if_changed):
+                raise UserError(f"{path} is damaged, or has been edited: it fails its checksum. Restore it.")
             if saved["format"] > FORMAT:
                 raise UserError(f"{workdir} was written by a newer mixmatch_jax. Upgrade to open it.")
             data = DataSummary(**saved["data"])
@@ -75,8 +94,10 @@ class Manifest(NamedTuple):
             config, scaling = Config.from_json(saved["config"]), Scaling(**saved["scaling"])
             feature_scaling = Scaling(**saved["feature_scaling"]) if saved.get("feature_scaling") else None
             automatic = tuple(saved.get("suited", ()))
-            return cls(config, data, scaling, saved["own_model"], saved["own_optimizer"], automatic, feature_scaling)
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+            own, code = (saved["own_model"], saved["own_optimizer"]), saved.get("code") and Fingerprint(**saved["code"])
+            checksums = saved.get("backbone_checksum"), saved.get("trained_on_checksum")
+            return cls(config, data, scaling, *own, automatic, feature_scaling, code, *checksums, intact)
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged, or belongs to another program ({error!r}).") from None
 
     def write(self, workdir: epath.Path) -> None:
@@ -91,10 +112,14 @@ class Manifest(NamedTuple):
             "feature_scaling": self.feature_scaling and self.feature_scaling._asdict(),
             "own_model": self.own_model,
             "own_optimizer": self.own_optimizer,
-            "versions": {"mixmatch_jax": mixmatch_jax.__version__} | libraries,
+            "code": self.code and self.code._asdict(),
+            "backbone_checksum": self.backbone_checksum,
+            "trained_on_checksum": self.trained_on_checksum,
         }
+        saved = sealed(saved) | {"versions": {"mixmatch_jax": mixmatch_jax.__version__} | libraries}
         write_atomically(workdir / "config.json", json.dumps(saved, indent=2) + "\n")
 
     def identity(self) -> dict[str, Any]:
+        """Returns what decides the result, but for the code and the backbone, which format 1 does not record."""
         others = {"data": self.data.fingerprint[:12], "own_model": self.own_model, "own_optimizer": self.own_optimizer}
         return self.config.identity() | others

@@ -8,40 +8,62 @@ from etils import epath
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.runs.counters import LoopCounters
+from mixmatch_jax.runs.manifest import Manifest
 from mixmatch_jax.runs.metrics import Line
+from mixmatch_jax.support.error_rate import ErrorRate
 from mixmatch_jax.support.storage import as_path, write_atomically
 
 
-def median_test_error(lines: list[Line], median_of: int) -> float | None:
-    """Returns the papers' statistic: the median of the last few evaluations."""
+def last_test_errors(lines: list[Line], median_of: int) -> list[float]:
+    """Returns the last few evaluations, whose median is a run's figure, as in the papers."""
     scored = [line for line in lines if "test_error" in line]
     # An extended run also has the line that closed its shorter self, which must not shift the median.
     counted = [line for line in scored[:-1] if not line.get("off_schedule")] + scored[-1:]
-    return statistics.median(line["test_error"] for line in counted[-median_of:]) if counted else None
+    return [line["test_error"] for line in counted[-median_of:]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Result:
     """Errors are in percent, and None where there was nothing to score."""
 
-    test_error: float | None
-    median_test_error: float | None
+    test_error: float | None  # At the last step.
+    median_test_error: float | None  # Over the last `evaluations`. It is the run's figure in a report.
     validation_error: float | None
     steps: int
     seconds: float
     seconds_per_step: float | None  # Without compilation, evaluation and checkpoints.
+    test_examples: int = 0
+    validation_examples: int = 0
+    evaluations: int = 0
 
     @classmethod
-    def summarize(cls, lines: list[Line], counters: LoopCounters, median_of: int) -> "Result":
-        last = lines[-1]
+    def summarize(cls, lines: list[Line], counters: LoopCounters, manifest: Manifest) -> "Result":
+        last, errors = lines[-1], last_test_errors(lines, manifest.config.median_of)
         return cls(
             test_error=last.get("test_error"),
-            median_test_error=median_test_error(lines, median_of),
+            median_test_error=statistics.median(errors) if errors else None,
             validation_error=last.get("validation_error"),
             steps=last["step"],
             seconds=counters.seconds,
             seconds_per_step=counters.steady_seconds / counters.steady_steps if counters.steady_steps else None,
+            test_examples=manifest.data.test_size,
+            validation_examples=manifest.config.validation,
+            evaluations=len(errors),
         )
+
+    def describe(self) -> list[str]:
+        """Returns a line for each error, with its count and interval. The run's figure comes first."""
+        median, last = f"over the last {self.evaluations} evaluations", f"at step {self.steps:,}"
+        figures = (
+            ("median test", self.median_test_error if self.evaluations > 1 else None, self.test_examples, median),
+            ("test", self.test_error, self.test_examples, last),
+            ("validation", self.validation_error, self.validation_examples, last),
+        )
+        return [
+            f"{name} error {ErrorRate.from_percent(error, examples)} {when}"
+            for name, error, examples, when in figures
+            if error is not None
+        ] or ["no score is available, as the data has no test set (--validation N holds labels out)"]
 
     @classmethod
     def read(cls, workdir: epath.PathLike) -> "Result | None":

@@ -14,7 +14,7 @@ from etils import epath
 from mixmatch_jax.data import Dataset, Split
 from mixmatch_jax.data.folders.near_duplicates import digests
 from mixmatch_jax.data.sources import is_folder
-from mixmatch_jax.errors import UserError
+from mixmatch_jax.errors import UserError, warn
 from mixmatch_jax.models.dinov2 import Backbone
 from mixmatch_jax.runs.artifacts import Mistakes, MixedExamples
 from mixmatch_jax.runs.checkpoints import Checkpoints, Items
@@ -24,6 +24,7 @@ from mixmatch_jax.runs.locks import locked
 from mixmatch_jax.runs.manifest import BACKBONE, TRAINED_ON, Manifest
 from mixmatch_jax.runs.metrics import Line, MetricsLog
 from mixmatch_jax.runs.result import Result
+from mixmatch_jax.support.checksums import checksum
 from mixmatch_jax.support.storage import make_folder, write_atomically
 
 # Orbax passes on the system's message, but not its error number.
@@ -54,26 +55,21 @@ class RunWriter(contextlib.ExitStack):
             make_folder(workdir)
             self._check_lock = self.enter_context(locked(workdir))
             check_same_run(workdir, self._manifest)  # Another process may have come first.
-            if not (workdir / "config.json").exists():  # It comes first, as it marks the folder as a run's.
-                self._manifest.write(workdir)
-            self._checkpoints = Checkpoints(workdir)
-            self._saved_step = done = self._checkpoints.latest_step or 0
-            earlier_result = Result.read(workdir)
-            if done > self.config.steps:
+            self._checkpoints, earlier_result = Checkpoints(workdir), Result.read(workdir)
+            if (done := self._checkpoints.latest_step or 0) > self.config.steps:
                 raise UserError(f"The run in {workdir} is already at step {done:,}. Ask for at least as many --steps.")
             if earlier_result and not done:
                 raise UserError(f"{workdir} has results but no checkpoint to go on from. Choose another --workdir.")
-            restored = [self._checkpoints.restore(shapes)] if done else []
-            if earlier_result and earlier_result.steps > done:  # Its checkpoint was deleted, so it is made again.
+            restored = [self._checkpoints.restore_last_good(shapes)] if done else []
+            self._saved_step = done = self._checkpoints.latest_step or 0
+            if done and self._manifest.has_own_code and not Manifest.read(workdir).code:
+                warn(f"{workdir} was stored without a fingerprint of your code, which is taken to be unchanged.")
+            self._describe_run(images)
+            self._metrics = MetricsLog(workdir, done)
+            if earlier_result and earlier_result.steps > done:  # Its checkpoint is lost, so it is made again.
                 (workdir / "result.json").unlink()
-            self._manifest.write(workdir)
-            if self._backbone:
-                self._backbone.copy_to(workdir / BACKBONE)
-            if is_folder(self.config.data) and not (workdir / TRAINED_ON).exists():
-                write_atomically(workdir / TRAINED_ON, digests(images.x_train).astype("<u8").tobytes())
             indices = {"labeled": split.labeled.tolist(), "validation": split.validation.tolist()}
             write_atomically(workdir / "split.json", json.dumps(indices) + "\n")
-            self._metrics = MetricsLog(workdir, done)
         self._saver, self._saved_at = self.enter_context(ThreadPoolExecutor(1)), time.monotonic()
         return [Snapshot(done, items, LoopCounters(**counters)) for items, counters in restored]
 
@@ -104,7 +100,7 @@ class RunWriter(contextlib.ExitStack):
             self._saving.result()
 
     def write_result(self, counters: LoopCounters) -> Result:
-        result = Result.summarize(self._metrics.lines, counters, self.config.median_of)
+        result = Result.summarize(self._metrics.lines, counters, self._manifest)
         with self._full_disk_named():
             result.write(self.workdir)
         return result
@@ -116,6 +112,15 @@ class RunWriter(contextlib.ExitStack):
     def what_is_kept(self) -> str:
         step = self._checkpoints.latest_step
         return f"The checkpoint of step {step:,} is intact." if step else "Nothing was saved."
+
+    def _describe_run(self, images: Dataset) -> None:
+        """config.json comes first, as it marks the folder as a run's."""
+        trained_on = digests(images.x_train).astype("<u8").tobytes() if is_folder(self.config.data) else None
+        self._manifest._replace(trained_on_checksum=trained_on and checksum(trained_on)).write(self.workdir)  # type: ignore[arg-type]
+        if trained_on:
+            write_atomically(self.workdir / TRAINED_ON, trained_on)
+        if self._backbone:
+            self._backbone.copy_to(self.workdir / BACKBONE)
 
     def _store(self, snapshot: Snapshot | None) -> None:
         with self._full_disk_named():

@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import fsspec.config
 from etils import epath
 from etils.epath import gpath
 
@@ -21,6 +24,8 @@ def as_path(path: epath.PathLike) -> epath.Path:
         # epath prefers TensorFlow to gcsfs, which would load it beside JAX, and settles that on any path's first use.
         os.environ["EPATH_USE_TF"] = "0"
         gpath._is_tf_installed.cache_clear()
+        # gcsfs would otherwise keep a listing for good, and so miss the checkpoints that others write or delete.
+        fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
     return epath.Path(path).expanduser()
 
 
@@ -61,6 +66,17 @@ def replacing(path: epath.Path) -> Iterator[Path]:
         staged.replace(path)
     finally:
         staged.unlink(missing_ok=True)
+
+
+def refuse_foreign(path: epath.Path, signature: bytes) -> None:
+    """Refuses to replace a file, unless it is empty or its start matches the pattern that marks it as ours."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Choose another --out.")
+    if path.exists():
+        with path.open("rb") as file:
+            start: Any = file.read(2000)
+        if start.strip() and not re.match(signature, start, re.DOTALL):
+            raise UserError(f"{path} exists, and may hold your own work. Remove it, or choose another --out.")
 
 
 def write_atomically(path: epath.Path, contents: str | bytes) -> None:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import io
 import json
-import zipfile
 from typing import Any
 
 import flax.linen as nn
@@ -17,13 +16,14 @@ from scipy.special import softmax
 
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.models import Perceptron
+from mixmatch_jax.support.checksums import checksum, is_intact, sealed
 from mixmatch_jax.support.storage import as_path, write_atomically
 from mixmatch_jax.tabular.features.encoding import Encoding
 from mixmatch_jax.tabular.features.layout import Layout
 from mixmatch_jax.tabular.features.roles import as_frame
 from mixmatch_jax.training.classifier import Classifier
 
-FORMAT = 1
+FORMAT = 2  # Format 1 has no checksums.
 _SOFT_LIMIT = 4.0  # Standard deviations
 _VALUES_AT_ONCE = 2**17
 _MOST_ROWS = 1024
@@ -72,20 +72,32 @@ class TableModel:
     def save(self, path: epath.PathLike) -> None:
         """Writes one `.npz` file of arrays and JSON."""
         description = {name: value for name, value in dataclasses.asdict(self).items() if name != "params"}
-        text = json.dumps({"format": FORMAT, **description})
-        np.savez(buffer := io.BytesIO(), description=text.encode(), **flatten_dict(self.params, sep="/"))
+        arrays = flatten_dict(self.params, sep="/")
+        text = json.dumps(sealed({"format": FORMAT, **description, "arrays": _checksums(arrays)}))
+        np.savez(buffer := io.BytesIO(), description=text.encode(), **arrays)
         write_atomically(as_path(path), buffer.getvalue())
 
     @classmethod
     def load(cls, path: epath.PathLike) -> "TableModel":
+        """Opens a model of any released format. One that fails its checksums is refused."""
+        contents = as_path(path).read_bytes()
         try:
-            arrays = dict(np.lib.npyio.NpzFile(io.BytesIO(as_path(path).read_bytes()), allow_pickle=False))
+            arrays = dict(np.lib.npyio.NpzFile(io.BytesIO(contents), allow_pickle=False))
             saved = json.loads(arrays.pop("description").item())
-            if saved.pop("format") <= FORMAT:
-                return cls(Encoding(**saved.pop("encoding")), unflatten_dict(arrays, sep="/"), **saved)
-        except (zipfile.BadZipFile, KeyError, ValueError, TypeError, EOFError) as error:
+            if saved["format"] == FORMAT and not (is_intact(saved) and saved["arrays"] == _checksums(arrays)):
+                raise ValueError("it fails its checksum")
+            if saved["format"] <= FORMAT:
+                targets = saved["classes"], saved["target_center"], saved["target_spread"]
+                return cls(Encoding(**saved["encoding"]), unflatten_dict(arrays, sep="/"), *targets)
+        except Exception as error:  # A damaged archive raises many kinds.
             raise UserError(f"{path} is damaged, or is no model of a table ({error!r}).") from None
         raise UserError(f"{path} was written by a newer mixmatch_jax. Upgrade to open it.")
+
+
+def _checksums(arrays: dict[str, np.ndarray]) -> dict[str, str]:
+    return {
+        name: checksum(f"{array.dtype.str}{array.shape}".encode() + array.tobytes()) for name, array in arrays.items()
+    }
 
 
 @functools.partial(jax.jit, static_argnums=0)

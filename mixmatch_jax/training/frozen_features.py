@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import sqlite3
+import zlib
 from collections.abc import Iterator
 
 import jax
@@ -29,7 +30,7 @@ class FeatureExtractor:
         self._model, self._scaling, devices = backbone.model, scaling, Devices(jax.local_devices())
         self.params = devices.replicate(backbone.params)
         self._mapper = BatchedMap(self.function, devices)
-        name = hashlib.sha256(repr((backbone.digest, backbone.model.grid, scaling)).encode()).hexdigest()[:16]
+        name = hashlib.sha256(repr((backbone.checksum, backbone.model.grid, scaling)).encode()).hexdigest()[:16]
         self._path = cache_dir() / "features" / f"{name}.sqlite"
 
     def function(self, params: PyTree, images: jax.Array) -> jax.Array:
@@ -44,19 +45,31 @@ class FeatureExtractor:
         """Computes only what the cache lacks. With `keep`, that is added to it."""
         if not keep and not self._path.exists():
             return self.compute(images)
+        try:
+            return self._through_cache(images, keep)
+        except (sqlite3.DatabaseError, UnicodeDecodeError):  # The file is damaged, so it is begun again.
+            self._path.unlink(missing_ok=True)
+        try:
+            return self._through_cache(images, keep)
+        except sqlite3.DatabaseError as error:
+            raise UserError(
+                f"Cannot use the cache {self._path}: {error}. Set MIXMATCH_CACHE to another folder."
+            ) from None
+
+    def _through_cache(self, images: np.ndarray, keep: bool) -> np.ndarray:
         keys = [hashlib.sha256(f"{image.shape}{image.dtype}".encode() + image.tobytes()).digest() for image in images]
         features = np.empty((len(images), self._model.width), np.float32)
         with self._store() as store:
-            found = [store.execute("SELECT value FROM features WHERE key = ?", (key,)).fetchone() for key in keys]
-            missing = [index for index, hit in enumerate(found) if not hit]
+            found = [_look_up(store, key) for key in keys]
+            missing = [index for index, hit in enumerate(found) if hit is None]
             for index, hit in enumerate(found):
-                if hit:
-                    features[index] = np.frombuffer(hit[0], np.float32)
+                features[index] = 0 if hit is None else hit
             if missing:
                 features[missing] = self.compute(images[missing])
             if keep and missing:
-                entries = ((keys[index], features[index].tobytes()) for index in missing)
-                store.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", entries)
+                pairs = ((keys[index], features[index].tobytes()) for index in missing)
+                entries = ((key, value, zlib.crc32(key + value)) for key, value in pairs)
+                store.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", entries)
         return features
 
     def encode(self, dataset: Dataset, quiet: bool) -> Dataset:
@@ -76,9 +89,14 @@ class FeatureExtractor:
     @contextlib.contextmanager
     def _store(self) -> Iterator[sqlite3.Connection]:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with contextlib.closing(sqlite3.connect(self._path, _SECONDS_TO_WAIT_FOR_A_WRITER)) as store, store:
-                store.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
-                yield store
-        except sqlite3.DatabaseError as error:
-            raise UserError(f"Cannot use the cache {self._path}: {error}. Delete it, or set MIXMATCH_CACHE.") from None
+        with contextlib.closing(sqlite3.connect(self._path, timeout=_SECONDS_TO_WAIT_FOR_A_WRITER)) as store, store:
+            store.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB, checksum INTEGER)")
+            yield store
+
+
+def _look_up(store: sqlite3.Connection, key: bytes) -> np.ndarray | None:
+    """An entry that fails its checksum counts as missing."""
+    value, recorded = store.execute("SELECT value, checksum FROM features WHERE key = ?", (key,)).fetchone() or (0, 0)
+    return (
+        np.frombuffer(value, np.float32) if isinstance(value, bytes) and zlib.crc32(key + value) == recorded else None
+    )

@@ -110,8 +110,8 @@ class TrainingLoop:
         line: Line = {"step": self.step} | self._counters.means()
         if evaluation_due or self.step == config.steps:
             errors = self._trainer.evaluate(self._state)
-            line |= errors | ({} if evaluation_due else {"off_schedule": True})
-            shown = (f"{name} {errors[name]:.2f}%" for name in errors if name != "labeled_error")
+            line |= {name: errors[name].percent for name in errors} | ({} if evaluation_due else {"off_schedule": True})
+            shown = (f"{name} {errors[name]}" for name in errors if name != "labeled_error")
             bar.set_postfix_str(", ".join(shown).replace("_", " "), refresh=False)
         if log_due or evaluation_due:
             self._counters.clear()

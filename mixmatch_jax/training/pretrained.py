@@ -22,14 +22,17 @@ def apply_backbone(
         return manifest, None, dataset
 
     def load() -> dict[str, Any]:
-        # A run that has begun goes on with its own copy.
-        source = workdir / BACKBONE if (workdir / BACKBONE / "config.json").exists() else config.backbone
-        loaded.append(Backbone.load(source, dataset.x_train.shape[1:], config.image_size))
+        sizes = dataset.x_train.shape[1:], config.image_size
+        if (workdir / BACKBONE / "config.json").exists():  # A run that has begun goes on with its own copy.
+            loaded.append(Backbone.load_copy(workdir / BACKBONE, Manifest.read(workdir).backbone_checksum, *sizes))
+        else:
+            loaded.append(Backbone.load(config.backbone, *sizes))
         return {name: value for name, value in plain_value(loaded[0].model).items() if name not in ("class", "dtype")}
 
     fields = hosts.from_primary(load)  # The other hosts get only the architecture.
     architecture = VisionTransformer(**fields | {"grid": tuple(fields["grid"])})
     backbone = loaded[0] if loaded else Backbone(architecture, {}, workdir, "")
+    manifest = manifest._replace(backbone_checksum=backbone.checksum)
     if config.fine_tune:
         return manifest, backbone, dataset
     features = hosts.share_dataset(lambda: FeatureExtractor(backbone, manifest.scaling).encode(dataset, quiet))

@@ -17,15 +17,20 @@ from mixmatch_jax.config.time_budget import Hardware
 from mixmatch_jax.data import Dataset, open_source
 from mixmatch_jax.data.sources import absolute_source
 from mixmatch_jax.distributed import hosts
+from mixmatch_jax.distributed.runtime import unused_accelerator
+from mixmatch_jax.errors import warn
 from mixmatch_jax.methods import Method
+from mixmatch_jax.models.dinov2 import checksum_in
 from mixmatch_jax.runs.identity import check_same_run, default_workdir, stored_choices
 from mixmatch_jax.runs.manifest import Manifest
 from mixmatch_jax.runs.result import Result
 from mixmatch_jax.runs.writer import RunWriter
 from mixmatch_jax.settings import AUTO
+from mixmatch_jax.support.failures import failures_explained
 from mixmatch_jax.support.storage import as_path
 from mixmatch_jax.training.loop import TrainingLoop
 from mixmatch_jax.training.pretrained import apply_backbone
+from mixmatch_jax.training.probes import Code, probe_shapes
 from mixmatch_jax.training.time_budget import time_trial
 from mixmatch_jax.training.trainer import Trainer
 
@@ -52,11 +57,11 @@ def train(
         model: Replaces the configured network. `model(inputs, train=...)` maps `[batch, ...]` to `[batch, classes]`.
         method: Replaces `config.method`.
         optimizer: Replaces the configured optimizer, with its learning rate and weight decay.
-        quiet: Print nothing.
+        quiet: Print nothing but warnings.
     """
     started, quiet = time.monotonic(), quiet or not hosts.is_primary()
     say: Callable[[str], None] = (lambda _: None) if quiet else functools.partial(print, file=sys.stderr)
-    with hosts.lost_host_named(), contextlib.ExitStack() as cleanup:
+    with failures_explained(), hosts.lost_host_named(), contextlib.ExitStack() as cleanup:
         cleanup.callback(jax.clear_caches)  # pmap keeps its programs, and fifty runs' worth exhausts a process.
 
         # Open the data.
@@ -67,9 +72,13 @@ def train(
             say(note)
 
         # Resolve the configuration, and refuse a folder that holds another run.
-        manifest = Manifest.of(asked, dataset, model, optimizer)
-        folder = as_path(workdir or hosts.from_primary(lambda: default_workdir(manifest)))
+        code = Code(asked.method, model, optimizer)
         hardware = Hardware(jax.default_backend(), config.devices or jax.device_count())
+        manifest = Manifest.of(
+            asked, dataset, model, optimizer, hosts.from_primary(lambda: checksum_in(config.backbone))
+        )
+        draft = manifest._replace(config=resolve(asked, dataset, hardware))
+        folder = as_path(workdir or hosts.from_primary(lambda: default_workdir(draft, code.fingerprint)))
         stored = hosts.from_primary(lambda: stored_choices(folder, asked))
         manifest = manifest._replace(config=resolve(asked, dataset, hardware, stored))
         hosts.check_agreement(manifest.config.to_json() | manifest.identity())
@@ -79,6 +88,8 @@ def train(
         manifest, backbone, inputs = apply_backbone(manifest, dataset, folder, quiet)
         budget_started, scaling = time.monotonic(), manifest.network_scaling
         trainer = Trainer(manifest.config, inputs, model=model, optimizer=optimizer, backbone=backbone, scaling=scaling)
+        manifest = manifest._replace(code=(fingerprint := code.fingerprint(probe_shapes(trainer, code))))
+        hosts.check_agreement({f"the {part}'s code": trace for part, trace in fingerprint.traces.items()})
         if manifest.config.steps is AUTO:
             say(f"Compiling, and timing how many steps fit in {config.minutes:g} minutes.")
             timing = time_trial(trainer, budget_started)
@@ -88,4 +99,6 @@ def train(
         writer = cleanup.enter_context(RunWriter(folder, manifest, backbone))
         loop = TrainingLoop(trainer, writer, dataset, started)
         say(loop.describe())
+        if warning := unused_accelerator():
+            warn(warning)
         return loop.run(quiet)

@@ -49,7 +49,7 @@ class Trainer:
         backbone: Backbone | None = None,
         scaling: Scaling | None = None,
     ) -> None:
-        self.config, self.dataset, self._backbone = config, dataset, backbone
+        self.config, self.dataset, self.backbone = config, dataset, backbone
         self.example_shape = dataset.x_train.shape[1:]
         self.num_classes = len(dataset.class_names)
         self._check_sizes(own_model=model is not None)
@@ -88,9 +88,9 @@ class Trainer:
     def initial_state(self) -> TrainState:
         """Returns the state at step 0, on the devices."""
         state = self._initialize(self._weight_key)
-        if self._backbone and self.config.fine_tune:
+        if self.backbone and self.config.fine_tune:
             for params in (state.weights.params, state.weights.ema_params):
-                params["backbone"] = jax.tree.map(jax.numpy.array, self._backbone.params)
+                params["backbone"] = jax.tree.map(jax.numpy.array, self.backbone.params)
         return self.devices.replicate(state)
 
     def shared_state(self, restored: TrainState | None = None) -> TrainState:
@@ -117,8 +117,8 @@ class Trainer:
         taken = slice(start % block, start % block + steps)
         return state, jax.tree.map(lambda *columns: np.concatenate(columns)[taken], *jax.device_get(tables))
 
-    def evaluate(self, state: TrainState) -> dict[str, float]:
-        """Returns the EMA weights' error, in percent, on clean labelled, validation and test examples."""
+    def evaluate(self, state: TrainState) -> dict[str, ErrorRate]:
+        """Returns the EMA weights' error on clean labelled, validation and test examples."""
         dataset, split = self.dataset, self.split
         labeled = split.labeled[:: -(-len(split.labeled) // _MOST_LABELED_SCORED)]
         scored = {"labeled_error": (dataset.x_train[labeled], self.labels[labeled])}
@@ -127,12 +127,13 @@ class Trainer:
         if len(dataset.y_test):
             scored["test_error"] = dataset.x_test, dataset.y_test
         largest_first = sorted(scored, key=lambda name: -len(scored[name][1]))  # The others then reuse its program.
-        return dict.fromkeys(scored, 0.0) | {name: self._error(state, *scored[name]) for name in largest_first}
+        errors = {name: self._error(state, *scored[name]) for name in largest_first}
+        return {name: errors[name] for name in scored}
 
-    def _error(self, state: TrainState, inputs: np.ndarray, labels: np.ndarray) -> float:
+    def _error(self, state: TrainState, inputs: np.ndarray, labels: np.ndarray) -> ErrorRate:
         own = slice(jax.process_index(), None, jax.process_count())
         mistakes, _ = ErrorRate.of(self.predictor.probabilities(state.weights.ema_variables, inputs[own]), labels[own])
-        return ErrorRate(sum(hosts.gather(mistakes)), len(labels)).percent
+        return ErrorRate(sum(hosts.gather(int(mistakes))), len(labels))
 
     def _initial_state(self, key: jax.Array) -> TrainState:
         variables = self.learner.classifier.initialize(key, self.example_shape)

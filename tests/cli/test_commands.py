@@ -6,6 +6,7 @@ import pytest
 from mixmatch_jax import UserError, configure
 from mixmatch_jax.cli.main import Parser
 from mixmatch_jax.cli.train import parse
+from mixmatch_jax.report import write_report
 from tests.helpers import QUICK_TO_COMPILE, ROOT, TINY_NETWORK, flags, metric_lines, mixmatch, python
 
 
@@ -50,20 +51,37 @@ def test_mistakes_are_named(command, message):
 
 
 def test_train_then_eval(tmp_path):
-    command = ["train", *flags(steps=10, batch_size=16, **TINY_NETWORK)]
+    command = ["train", *flags(steps=10, batch_size=16, eval_every=3, validation=6, **TINY_NETWORK)]
     trained = mixmatch(*command, cwd=tmp_path, **QUICK_TO_COMPILE)
     assert trained.returncode == 0, trained.stderr
     assert re.search(r"10/10 \[.*<.*step/s", trained.stderr)
     (workdir,) = (tmp_path / "runs").iterdir()
     logged = f"test error {metric_lines(workdir)[-1]['test_error']:.2f}%"
-    assert logged in trained.stdout
-    assert logged in mixmatch("eval", workdir, **QUICK_TO_COMPILE).stdout
+    median, last, validation = map(str.strip, trained.stdout.splitlines()[1:])
+    assert re.fullmatch(r"median test error .*% \(.* of 500, 95% interval .*\) over the last 4 evaluations", median)
+    assert last.startswith(logged)
+    assert " of 6, 95% interval " in validation
+    assert mixmatch("eval", workdir, **QUICK_TO_COMPILE).stdout.splitlines() == [median, last]
+    assert f" {median.split()[3][:-1]} " in write_report([workdir], tmp_path / "report.html")
 
     refused = mixmatch(*command, "--seed=1", "--workdir", workdir)
     assert refused.returncode == 1
     assert refused.stderr.splitlines() == [
         f"error: {workdir} holds a different run: seed is 0 there and 1 here. Choose another --workdir."
     ]
+
+
+def test_an_accelerator_that_cannot_be_used_is_named_first_and_last(tmp_path):
+    script = """
+from jax._src import hardware_utils
+hardware_utils.has_visible_nvidia_gpu = lambda: True
+from mixmatch_jax.cli.main import run
+run()
+"""
+    arguments = flags(steps=1, network="perceptron", method="supervised")
+    done = python("-c", script, "train", *arguments, cwd=tmp_path, JAX_PLATFORMS="", **QUICK_TO_COMPILE)
+    assert done.stderr.count("RUNNING ON THE CPU") == 2, done.stderr
+    assert ".[cuda12]" in done.stderr.splitlines()[-1]
 
 
 def test_help_and_import_load_nothing_heavy():

@@ -49,6 +49,9 @@ def test_parameter_counts(preset, size):
         ("svhn_extra", "pi_model", dict(unlabeled_weight=5, weight_decay=0.2)),
         ("cifar10_fixmatch", None, dict(unlabeled_ratio=7, threshold=0.95, operations=3, cutout=0.5, steps=2**20)),
         ("cifar10_freematch", None, dict(threshold_decay=0.999, fairness_weight=0.001, learning_rate=0.03)),
+        ("cifar100", "fixmatch", dict(weight_decay=0.001, optimizer="nesterov")),
+        ("cifar100", "freematch", dict(weight_decay=0.001, threshold_cap=1)),
+        ("svhn", "freematch", dict(weight_decay=0.0005, threshold_cap=0.95)),
         ("mixup_cifar10", None, dict(alpha=1, per_example=False, keep_dominant=False, labels=None, ema_decay=0)),
     ],
 )

@@ -42,7 +42,7 @@ def test_weights_follow_beta(alpha):
 @pytest.mark.parametrize("size", [1, 2, 3, 63])
 def test_any_batch_size_and_any_pytree(size):
     rows = np.arange(size, dtype=np.float32)
-    inputs = {"image": rows[:, None, None] * np.ones((2, 3)), "pair": (rows, rows.astype(np.uint8)[:, None])}
+    inputs = {"image": rows[:, None, None] * np.ones((2, 3)), "pair": (rows, rows.astype(np.uint8)[:, None, None])}
     inputs, targets = mixup(KEY, inputs, [rows], per_example=True)
     for leaf in jax.tree.leaves(inputs):
         np.testing.assert_allclose(leaf.reshape(size, -1)[:, -1], targets[0], rtol=1e-6)
@@ -58,6 +58,29 @@ def test_labels_that_cannot_be_encoded_do_not_pass_silently():
     with pytest.raises(ValueError, match="num_classes"):
         mixup(KEY, np.eye(2), np.array([0, 1]))
     assert np.isnan(mixup(KEY, np.eye(2), np.array([0, 3]), num_classes=3)[1]).any()
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint8])
+@pytest.mark.parametrize(("shape", "encoded"), [((4, 1), (4,)), ((4, 8, 8), (4, 8, 8)), ((4, 2, 10, 1), (4, 2, 10))])
+def test_class_indices_of_any_shape_become_one_hot(rng, dtype, shape, encoded):
+    labels = rng.choice([0, 9], shape).astype(dtype)
+    _, targets = mixup(KEY, np.ones((4, 2)), {"deep": [labels], "number": np.arange(4.0)}, num_classes=10)
+    expected = mixup(KEY, np.ones((4, 2)), np.eye(10)[labels.reshape(encoded)])[1]
+    np.testing.assert_array_equal(targets["deep"][0], expected)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "targets", "num_classes", "cure"),
+    [
+        (np.ones(2), np.int32([[0], [2]]), None, "need num_classes"),
+        (np.ones(2), np.int32([[0, 1, 2], [2, 1, 0]]), 3, r"indices as targets\[\.\.\., None\]"),
+        (np.ones(2), np.float32([0, 2]), 3, "Pass labels as integers"),
+        ({"image": np.ones(2), "mask": np.int32([0, 2])}, np.ones(2), None, "mask.*move them to the targets"),
+    ],
+)
+def test_what_may_be_class_indices_is_never_averaged(inputs, targets, num_classes, cure):
+    with pytest.raises(ValueError, match=cure):
+        mixup(KEY, inputs, targets, num_classes=num_classes)
 
 
 def test_leaves_must_share_the_batch():

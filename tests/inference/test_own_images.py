@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 import re
 import shlex
 import shutil
@@ -13,7 +14,7 @@ from PIL import Image
 
 from mixmatch_jax import UserError, configure, load, train
 from mixmatch_jax.training.frozen_features import FeatureExtractor
-from tests.helpers import ROOT, flags, flat, in_process, python
+from tests.helpers import ROOT, flags, flat, flip_bit, in_process, python
 from tests.pictures import WAYS, picture, save, write_folder, write_tiny_dinov2
 
 CLASSES = ("=cmd()", "<b>green", "blé")
@@ -116,6 +117,39 @@ assert not {"mixmatch_jax", "flax"} & sys.modules.keys()
     np.testing.assert_allclose(resized, run.predict_files(paths), atol=0.01)
     np.testing.assert_allclose(as_trained, run.predict(np.asarray(Image.open(paths[0]))[None, :16, :16]), atol=1e-5)
     assert json.loads((tmp_path / "exported/model.json").read_text())["class_names"] == list(run.class_names)
+
+
+def test_an_export_names_no_path_and_replaces_only_an_export(run, tmp_path):
+    run.export(tmp_path)
+    run.export(tmp_path)
+    assert not re.search(rb"\.py\b|site-packages", (tmp_path / "model.jaxexport").read_bytes())
+    assert "6 months newer" in json.loads((tmp_path / "model.json").read_text())["loads_with"]
+    (tmp_path / "model.json").write_text('{"mine": 1}')
+    with pytest.raises(UserError, match="may hold your own work"):
+        run.export(tmp_path)
+
+
+def test_other_weights_make_another_run_and_a_damaged_copy_is_named(home, tmp_path):
+    for name in ("run", "moved"):
+        shutil.copytree(home / name, tmp_path / name)
+    config = configure(data=home / "photos", backbone=tmp_path / "moved", **QUICK | dict(steps=1))
+    train(config, tmp_path / "new", quiet=True)
+    for folder in ("moved", "run/backbone"):
+        flip_bit(tmp_path / folder / "model.safetensors", random.Random(0))
+    with pytest.raises(UserError, match=r"the weights in .* have changed"):
+        train(config, tmp_path / "new", quiet=True)
+    with pytest.raises(UserError, match="backbone is damaged"):
+        load(tmp_path / "run")
+
+
+def test_damaged_features_are_computed_again(home, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(run.encoder, "_path", path := tmp_path / "features.sqlite")
+    images = np.stack([picture(seed, size=(16, 16)) for seed in range(3)])
+    expected = run.encoder.features(images, keep=True)
+    whole = path.read_bytes()
+    for damaged in (whole.replace(expected[1].tobytes(), expected[2].tobytes()), b"garbage" + whole):
+        path.write_bytes(damaged)
+        np.testing.assert_allclose(run.encoder.features(images, keep=True), expected, atol=1e-5)
 
 
 def test_the_report_shows_mistakes_and_names_stay_text(home):

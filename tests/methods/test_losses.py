@@ -107,7 +107,7 @@ def fixmatch(w, draws):
     return weak_to_strong(w, predict(U0, LIVE).max(1) >= 0.8)
 
 
-def freematch(w, draws):
+def freematch(w, draws, cap=1):
     def averaged(value, before=1 / CLASSES):
         return 0.7 * before + 0.3 * value
 
@@ -116,7 +116,7 @@ def freematch(w, draws):
 
     guess = predict(U0, LIVE)
     confidence, prediction, votes = (
-        averaged(guess.max(1).mean(), 0.9),
+        min(averaged(guess.max(1).mean(), 0.9), cap),
         averaged(guess.mean(0)),
         averaged(histogram(guess)),
     )
@@ -141,6 +141,7 @@ CASES = [
     (methods.FastMixMatch(unlabeled_ratio=1), fast_mixmatch),
     (methods.FixMatch(unlabeled_ratio=1, threshold=0.8), fixmatch),
     (methods.FreeMatch(unlabeled_ratio=1, threshold_decay=0.7, fairness_weight=0.5), freematch),
+    (methods.FreeMatch(1, 1, 0.7, 0.5, threshold_cap=0.7), lambda w, draws: freematch(w, draws, 0.7)),
     (methods.MixMatch(), mixmatch),
     (methods.MixMatch(guess_with_ema=True, temperature=1), lambda w, draws: mixmatch(w, draws, EMA, 1)),
 ]

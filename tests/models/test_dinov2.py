@@ -45,6 +45,18 @@ def test_offline_the_error_names_the_alternative(monkeypatch):
         Backbone.load("nobody/nothing", (32, 32, 3), 224)
 
 
+@pytest.mark.parametrize(("name", "revision"), [("facebook/dinov2-small", "ed25f3a"), ("mine/dinov2@v2", "v2")])
+def test_a_hub_name_means_one_revision(tmp_path, monkeypatch, name, revision):
+    asked = []
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, revision: asked.append(revision))
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda _, revision, **__: asked.append(revision) or tmp_path
+    )
+    write_tiny_dinov2(tmp_path)
+    Backbone.load(name, (8, 8, 3), 8)
+    assert [each[:7] for each in asked] == [revision] * 3
+
+
 def test_another_kind_of_model_is_refused(tmp_path):
     (write_tiny_dinov2(tmp_path) / "config.json").write_text('{"model_type": "bert"}')
     with pytest.raises(UserError, match=r"does not hold DINOv2.*bert"):

@@ -52,7 +52,7 @@ def test_the_statistic_is_the_papers(tmp_path, rng):
     (row,), text = report(tmp_path, tmp_path / "1")  # A run that is named twice counts once.
     assert (float(row["error"]), float(row["spread"])) == pytest.approx((mean, spread), abs=1e-4)
     assert (row["runs"], row["published"], row["status"]) == ("5", "11.08", "reproduction")
-    assert re.search(f"{mean:.2f}±{spread:.2f} +11.08±0.87", text)
+    assert re.search(f"{mean:.2f}±{spread:.2f} +[\\d,.]+ of 10,000 +[\\d.]+ to [\\d.]+ +11.08±0.87", text)
     assert f"{mean:.2f}$\\pm${spread:.2f}" in (tmp_path / "r.table.tex").read_text()
 
 
@@ -63,7 +63,7 @@ def test_the_statistic_is_the_papers(tmp_path, rng):
         (dict(steps=2**21), "longer than", "11.08"),
         (dict(finished=False), "unfinished: 5 of 5 runs", "11.08"),
         (dict(data=CIFAR10._replace(test_size=1000)), "1,000 of 10,000 test images", "11.08"),
-        (dict(split_seed=7), "split seeds 7, 7", "11.08"),
+        (dict(split_seed=7), "split seeds 7 for", "11.08"),
         (dict(eval_every=64), "another schedule", "11.08"),
         (dict(learning_rate=0.1), "finished", ""),
         (dict(data=CIFAR10._replace(train_size=900)), "finished", ""),
@@ -115,6 +115,16 @@ def test_the_command_makes_a_whole_page_from_a_real_run(tmp_path):
         assert title in page
     assert {source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
     assert page.count("A mixed image") == 12
+
+
+@pytest.mark.parametrize("name", ["r.html", "r.table.csv", "r.table.tex"])
+def test_it_replaces_its_own_files_and_no_others(tmp_path, name):
+    fake_run(tmp_path / "run", [1.0])
+    assert report(tmp_path) == report(tmp_path)
+    (tmp_path / name).write_text("My notes")
+    with pytest.raises(UserError, match="may hold your own work"):
+        report(tmp_path)
+    assert (tmp_path / name).read_text() == "My notes"
 
 
 def test_mistakes_are_named(tmp_path):

@@ -81,3 +81,9 @@ def test_a_live_lease_is_refused_and_a_lost_one_is_noticed(bucket):
 def test_other_kinds_of_address_are_refused():
     with pytest.raises(UserError, match="starts with gs://"):
         run("https://example.invalid/run")
+
+
+def test_no_listing_is_kept():
+    filesystem = fsspec.filesystem("gcs")
+    filesystem.dircache["bucket/run/checkpoints"] = []
+    assert "bucket/run/checkpoints" not in filesystem.dircache

@@ -15,7 +15,6 @@ import optax
 import pytest
 
 from mixmatch_jax import UserError, load, set_up, train
-from mixmatch_jax.distributed.runtime import drop_half_written_programs
 from mixmatch_jax.support.cache import cached
 from tests.helpers import Perceptron, after_logging, flat, metric_lines, small_config, train_in_child_process
 
@@ -102,13 +101,6 @@ def test_a_damaged_or_half_written_cache_is_built_again(tmp_path):
     assert numbers() == numbers(fill_the_disk) == 4950
     os.truncate(tmp_path / "entry/numbers.npy", 200)
     assert numbers() == 4950
-
-
-def test_a_half_written_program_is_dropped(tmp_path):
-    for name in ("whole-cache", "whole-atime", "cut-cache"):
-        (tmp_path / name).touch()
-    drop_half_written_programs(tmp_path)
-    assert [path.name for path in tmp_path.glob("*-cache")] == ["whole-cache"]
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ def test_a_run_writes_its_files(finished):
     assert result["median_test_error"] == (lines[1]["test_error"] + lines[3]["test_error"]) / 2
     assert 0 < 20 * result["seconds_per_step"] < result["seconds"]
     assert len(json.loads((finished / "split.json").read_text())["labeled"]) == 40
-    assert json.loads((finished / "config.json").read_text())["format"] == 1
+    assert json.loads((finished / "config.json").read_text())["format"] == 2
     losses = [(e.step, v.simple_value) for e in read_events(finished) for v in e.summary.value if v.tag == "loss"]
     assert losses == [(line["step"], np.float32(line["loss"])) for line in lines]
 
@@ -96,9 +96,8 @@ def test_lines_after_the_last_checkpoint_are_not_doubled(tmp_path, finished, mon
 def test_a_profile_is_written_and_changes_nothing(tmp_path, finished):
     run(tmp_path, profile=True)
     (trace,) = tmp_path.glob("profile/**/perfetto_trace.json.gz")
-    assert any(
-        "dot" in event.get("name", "") for event in json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
-    )
+    events = json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
+    assert any("hlo_op" in event.get("args", {}) for event in events)
     assert metric_lines(tmp_path) == metric_lines(finished)
 
 
@@ -125,8 +124,9 @@ def test_a_different_run_is_refused_and_nothing_is_touched(finished, changes, me
     assert {path: contents for path, contents in snapshot(finished).items() if path.name != ".lock"} == before
 
 
-def test_another_programs_folder_is_refused(tmp_path):
-    (tmp_path / "metrics.jsonl").write_text("precious")
+@pytest.mark.parametrize("name", ["metrics.jsonl", "mixed.npz", "mistakes.npz"])
+def test_another_programs_folder_is_refused(tmp_path, name):
+    (tmp_path / name).write_text("precious")
     with pytest.raises(UserError, match=r"no config\.json"):
         run(tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
@@ -150,11 +150,15 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
     assert not list(tmp_path.glob("checkpoints/*"))
 
 
-def test_a_damaged_checkpoint_is_named(tmp_path, finished):
-    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
-    shutil.rmtree(tmp_path / "checkpoints/20/weights")
-    with pytest.raises(UserError, match=r"Cannot read .*checkpoints/20"):
-        run(tmp_path, steps=30)
+def test_arrays_keep_their_labels_unless_they_are_the_presets_own(tmp_path, digits, capsys):
+    def labeled(name, data, config):
+        train(config, tmp_path / name, data=data, model=Perceptron())
+        return len(json.loads((tmp_path / name / "split.json").read_text())["labeled"])
+
+    config, mine = small_config(steps=1), Dataset.from_arrays(digits.x_train[:1000], digits.y_train[:1000])
+    assert labeled("mine", mine, config) == 1000
+    assert labeled("given", mine, dataclasses.replace(config, labels=40)) == labeled("own", digits, config) == 40
+    assert "labels = 40: the preset's count for digits. --labels all keeps all 1,297" in capsys.readouterr().err
 
 
 def test_data_without_a_test_set_has_no_score(tmp_path, digits):

@@ -35,16 +35,16 @@ def test_a_short_run_reports_what_its_live_weights_have_learned(digits, short_ru
         trainer.predictor.probabilities(state.weights.live_variables, digits.x_test), digits.y_test
     ).percent
     assert live < 30
-    assert trainer.evaluate(state)["test_error"] < live + 3
+    assert trainer.evaluate(state)["test_error"].percent < live + 3
     lagging, lagging_state, _ = trained(digits, 200, warm_up_averages=False)
-    assert lagging.evaluate(lagging_state)["test_error"] > live + 10
+    assert lagging.evaluate(lagging_state)["test_error"].percent > live + 10
 
 
 def test_training_error_is_scored_on_clean_inputs(digits, short_run):
     trainer, state, _ = short_run
     rows = trainer.split.labeled
     logits = Perceptron().apply(state.weights.ema_variables, trainer.scaling(digits.x_train[rows]), train=False)
-    assert trainer.evaluate(state)["labeled_error"] == pytest.approx(
+    assert trainer.evaluate(state)["labeled_error"].percent == pytest.approx(
         100 * np.mean(logits.argmax(1) != digits.y_train[rows])
     )
 

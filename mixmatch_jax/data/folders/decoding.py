@@ -34,23 +34,21 @@ def open_folder(source: epath.Path, *, image_size: int, hold_out: float, quiet: 
 
     def read(folder: Path) -> Dataset:
         details = json.loads((folder / "details.json").read_text())
-        if details["key"] != key:
-            raise ValueError("The folder has changed.")
         x_train, x_test = (np.load(folder / f"{part}.npy", mmap_mode="r") for part in ("train", "test"))
         return _as_dataset(x_train, x_test, details)
 
     def build(folder: Path) -> None:
         details = _decode(listing, image_size, folder, quiet)
-        (folder / "details.json").write_text(json.dumps(details | {"key": key}))
+        (folder / "details.json").write_text(json.dumps(details))
 
-    return cached(cache_dir() / "folders" / _digest([str(source), image_size, hold_out])[:16], build, read)
+    return cached(cache_dir() / "folders" / _digest([str(source), image_size, hold_out])[:16], build, read, key)
 
 
 def _version(path: epath.Path) -> tuple[int, int]:
     if is_remote(path):
         return (remote := path.stat()).length, remote.mtime
     try:
-        return (stat := os.stat(path)).st_size, stat.st_mtime_ns  # epath rounds to seconds.
+        return (stat := os.stat(path)).st_size, stat.st_ctime_ns  # Unpacking an archive can restore any mtime.
     except OSError:
         return 0, 0  # Decoding will name it.
 

@@ -70,7 +70,7 @@ def _prepared_builder(name: str) -> Any:
         _require_tensorflow(f"Preparing {name}")
         try:
             config = tfds.download.DownloadConfig(try_download_gcs=False)
-            builder.download_and_prepare(download_config=config, file_format="array_record")
+            builder.download_and_prepare(download_config=config)  # In the format that other programs expect.
         except (OSError, tfds.download.DownloadError) as error:
             raise UserError(f"Could not download {name}: {error}\nWithout a network, give --data FILE.npz.") from None
     return builder

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -41,6 +42,15 @@ def test_a_folder_becomes_a_data_set_and_is_decoded_once(tmp_path, monkeypatch):
         assert open_source(str(tmp_path)).fingerprint() == dataset.fingerprint()
     save(picture(999), tmp_path / "train/10/0.png")
     assert open_source(str(tmp_path)).fingerprint() != dataset.fingerprint()
+
+
+def test_a_replaced_file_is_noticed_though_its_size_and_date_are_the_same(tmp_path):
+    for seed, name in enumerate(("a", "b")):
+        path = save(picture(seed), tmp_path / name / "0.bmp")
+    before, dates = open_source(str(tmp_path)).fingerprint(), path.stat()
+    save(picture(9), path)
+    os.utime(path, ns=(dates.st_atime_ns, dates.st_mtime_ns))
+    assert open_source(str(tmp_path)).fingerprint() != before
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ FOLDS = [RNG.permutation(30)[:20].tolist() for _ in range(3)]
 
 
 def decode(root, *sources):
-    done = python("-m", "tests.archives", root, "array_record", *sources)
+    done = python("-m", "tests.archives", root, "ours", *sources)
     assert done.returncode == 0, done.stderr
 
 
@@ -72,6 +72,10 @@ def test_every_preset_takes_steps_on_its_own_network(preset, manual_dir):
         )
         decode(manual_dir.parent.parent, "fashion_mnist")
     assert_takes_steps(preset)
+
+
+def test_a_set_is_prepared_in_the_format_that_other_programs_expect(manual_dir):
+    assert list(manual_dir.parent.parent.glob("cifar10/*/*.tfrecord-*"))
 
 
 def test_cifar100_has_its_fine_labels_in_order():

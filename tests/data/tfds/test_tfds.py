@@ -56,7 +56,6 @@ def assert_same_first_steps(tmp_path, npz, **settings):
 @pytest.mark.evidence
 def test_tfds_gives_the_run_of_the_same_npz_and_then_needs_no_tensorflow(tmp_path, manual_dir, arrays, monkeypatch):
     prepare_cifar10(manual_dir, arrays)
-    shutil.rmtree(cache_folder("cifar10"))
     hide_tensorflow(tmp_path, monkeypatch)
     np.savez(tmp_path / "same.npz", **arrays)
     assert_same_first_steps(tmp_path, tmp_path / "same.npz", labels=20, batch_size=4, **TINY_NETWORK)
