@@ -29,4 +29,4 @@ def scale_to_batch(recipe: Config, batch_size: int, optimizer: str) -> Iterator[
     else:
         scaled |= {name: usual[name] * k**0.5 for name in ("learning_rate", "weight_decay")}
     for name in (name for name in scaled if scaled[name] != usual[name]):
-        yield Choice(name, scaled[name], f"rescaled from {usual[name]:,} for a batch {k:.3g} times the preset's")
+        yield Choice(name, scaled[name], f"rescaled from {usual[name]:,} for a batch {k:,.4g} times the preset's")
