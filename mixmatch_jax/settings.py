@@ -126,6 +126,16 @@ def check_settings(owner: Any) -> None:
         object.__setattr__(owner, name, value)
 
 
+def replace_settings(owner: Any, changes: Settings) -> Any:
+    """Like `dataclasses.replace`, but a user's own `__post_init__` sees a field's default in place of `AUTO`."""
+    values = {spec.name: changes.get(spec.name, getattr(owner, spec.name)) for spec in settings_of(owner) if spec.auto}
+    defaults = {field.name: field.default for field in dataclasses.fields(owner) if values.get(field.name) == AUTO}
+    replaced = dataclasses.replace(owner, **changes | defaults)
+    for name in defaults:
+        object.__setattr__(replaced, name, AUTO)
+    return replaced
+
+
 def _checked(spec: Setting, value: Any) -> Any:
     if spec.type not in _ACCEPTED or (value is None and spec.optional):
         return value

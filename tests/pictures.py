@@ -4,7 +4,11 @@ import json
 
 import numpy as np
 import safetensors.numpy
+from etils import epath
 from PIL import Image
+
+from mixmatch_jax.data.folders.listing import list_images
+from mixmatch_jax.data.reading import Reading
 
 COLORS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 TINY_DINOV2 = dict(model_type="dinov2", hidden_size=16, num_hidden_layers=2, num_attention_heads=2, mlp_ratio=2)
@@ -81,3 +85,19 @@ WAYS = {
     "grey 12 bits.tif": _deep(4095, np.uint16),
     "grey float.tif": _deep(1, np.float32),
 }
+
+
+def touch(root, *names):
+    """Listing a folder opens no image, so empty files serve."""
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def listed(root, *names, labels=None, **reading):
+    """Returns the labels of the training and test images, by name."""
+    touch(root, *names)
+    if labels:
+        (root / "Labels.csv").write_bytes(labels.encode() if isinstance(labels, str) else labels)
+    listing = list_images(epath.Path(root), Reading(**reading))
+    return dict(listing.train), dict(listing.test)

@@ -18,6 +18,7 @@ from mixmatch_jax.support.failures import failures_explained
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 COMMANDS = {
+    "inspect": "Show what is read from a source of data, and what is passed over.",
     "train": "Start, resume or extend a run.",
     "eval": "Score a run's latest checkpoint on test data.",
     "predict": "Class new images or rows, or list those most worth labelling.",

@@ -4,27 +4,22 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from mixmatch_jax.data.reading import Reading
 from mixmatch_jax.errors import UserError, unknown_name
 from mixmatch_jax.methods import METHODS, Method, MixMatch, method_name
 from mixmatch_jax.models import ConvolutionPath
-from mixmatch_jax.settings import AUTO, Choice, Default, Settings, check_settings, setting, settings_of
+from mixmatch_jax.settings import AUTO, Choice, Default, Settings, replace_settings, setting, settings_of
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config:
+class Config(Reading):
     """Build one with `configure`. Each field, and each field of the method, is a flag of `mixmatch train`."""
 
     preset: str = setting("cifar10", "The preset that a report describes this run against.", identity=False)
     method: Method = dataclasses.field(default_factory=MixMatch)
 
     # A run is tied to the contents of its data, not to where they are kept.
-    data: str = setting("cifar10", "A folder, a .csv of labels, an .npz file, a TFDS name, or digits.", identity=False)
-    image_size: int = setting(
-        64, "A folder's images are shrunk to this side, and a backbone sees any at it.", at_least=4, at_most=1024
-    )
-    hold_out: float = setting(
-        0.2, "The share of labels tested on, if a folder has no test images.", identity=False, at_least=0, below=1
-    )
+    data: str = setting("cifar10", "A folder, a label file, an .npz file, a TFDS name, or digits.", identity=False)
     labels: int | None = setting(
         None, "How many examples keep their label, or all, as on other data than the preset's.", at_least=1
     )
@@ -86,7 +81,7 @@ class Config:
         None, "How many devices to use over all hosts. (default: all)", identity=False, at_least=1, at_most=2**16
     )
     stream: Literal["auto", "always", "never"] = setting(
-        "auto", "InputPipeline the devices from the host. auto does if they cannot hold the data.", identity=False
+        "auto", "Feed the devices from the host. auto does if they cannot hold the data.", identity=False
     )
     convolution: ConvolutionPath = setting("auto", "auto is tuned on the CPU, else plain.", identity=False)
     log_every: int = setting(128, "Steps between lines of metrics.", identity=False, at_least=1)
@@ -103,7 +98,7 @@ class Config:
             raise UserError(f"method must be a Method, not {self.method!r}. To name one, use configure(method=...).")
         if shared := vars(self).keys() & {field.name for field in dataclasses.fields(self.method)}:
             raise UserError(f"{method_name(self.method)} must rename its field {min(shared)}, which every run has.")
-        check_settings(self)
+        super().__post_init__()
         for name in ("steps", "eval_every"):
             if self.minutes and isinstance(getattr(self, name), Default):
                 object.__setattr__(self, name, AUTO)
@@ -152,7 +147,7 @@ class Config:
         own = {field.name: settings.pop(field.name) for field in dataclasses.fields(method) if field.name in settings}
         for name in settings.keys() - vars(self).keys():
             raise unknown_name(f"setting for {method_name(method)}:", name, sorted(self.values))
-        return dataclasses.replace(self, method=dataclasses.replace(method, **own) if own else method, **settings)
+        return dataclasses.replace(self, method=replace_settings(method, own) if own else method, **settings)
 
     def choose(self, choices: Iterable[Choice]) -> "Config":
         """Returns the configuration with these values, and with their reasons."""

@@ -88,6 +88,7 @@ def configure(
     >>> configure("scratch").steps
     AUTO
     """
+    overrides = {name: int(value) if isinstance(value, Default) else value for name, value in overrides.items()}
     preset = preset or default_preset(overrides.get("data"))
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)

@@ -150,10 +150,10 @@ def _as_probabilities(targets: PyTree, num_classes: int | None) -> PyTree:
 
 
 def _refuse_class_indices(inputs: PyTree) -> None:
-    """Beside other inputs, integers count as pixels only if they are unsigned images."""
+    """Beside other inputs, integers count as pixels only if they are unsigned and have several channels."""
     leaves = jax.tree.leaves_with_path(inputs)
     for path, leaf in leaves if len(leaves) > 1 else ():
-        is_image = jnp.issubdtype(leaf.dtype, jnp.unsignedinteger) and leaf.ndim > 2
+        is_image = jnp.issubdtype(leaf.dtype, jnp.unsignedinteger) and leaf.ndim > 3 and leaf.shape[-1] > 1
         if jnp.issubdtype(leaf.dtype, jnp.integer) and not is_image:
             raise ValueError(
                 f"inputs{jax.tree_util.keystr(path)} holds integers. If they are class indices, move them to the "

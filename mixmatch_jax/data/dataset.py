@@ -3,11 +3,14 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixmatch_jax.data.reading import Channels, PassedOver
+from mixmatch_jax.data.units import Units
 from mixmatch_jax.errors import UserError
 
 ARRAYS = ("x_train", "y_train", "x_test", "y_test")
@@ -27,8 +30,11 @@ class Dataset:
     class_names: tuple[str, ...]
     folds: tuple[tuple[int, ...], ...] = ()  # Labelled sets that the data's makers prescribe.
     test_names: tuple[str, ...] = ()  # The test examples' files, if they came from any.
-    whites: dict[str, float] = dataclasses.field(default_factory=dict)  # How deep image files were scaled.
+    ranges: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)  # How deep image files were scaled.
     notes: tuple[str, ...] = ()  # What the user should know of how the data was read.
+    passed_over: tuple[PassedOver, ...] = ()
+    x_val: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))  # Scored, and never trained on.
+    y_val: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, np.int32))
 
     @classmethod
     def from_arrays(
@@ -37,32 +43,54 @@ class Dataset:
         y_train: ArrayLike,
         x_test: ArrayLike | None = None,
         y_test: ArrayLike | None = None,
+        *,
+        x_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        x_unlabeled: ArrayLike | None = None,
+        channels: Channels = None,
     ) -> "Dataset":
-        """Checks arrays and brings them to one form.
+        """Checks arrays and brings them to one form. Without test data, the validation data is the test set.
 
-        Images may be `[count, height, width]`, channels-last or channels-first. Labels may be whole numbers,
-        text or one-hot rows; -1 marks an unlabelled example. The classes are the distinct training labels.
+        Inputs are `[count, width]` vectors, or images of `[count, height, width]`, channels-last or channels-first.
+        `channels` says which, where their shape does not. Labels are `[count]` whole numbers or text, or one-hot;
+        -1 or "unlabeled" marks an unlabelled example. The classes are the distinct training labels.
 
         >>> Dataset.from_arrays(np.zeros((3, 8, 8)), [7, -1, 3]).y_train.tolist()
         [1, -1, 0]
         """
-        if (x_test is None) != (y_test is None):
-            raise UserError("x_test and y_test go together: give both or neither.")
-        train_inputs = as_inputs(x_train, "x_train")
-        train_labels = _as_labels(y_train, "y_train", len(train_inputs))
-        test_inputs = train_inputs[:0] if x_test is None else as_inputs(x_test, "x_test", train_inputs.shape[1:])
-        test_labels = train_labels[:0] if y_test is None else _as_labels(y_test, "y_test", len(test_inputs))
-
-        names = tuple(name for name in map(str, np.unique(train_labels)) if name != str(UNLABELED))
+        inputs = as_inputs(x_train, "x_train", channels=channels)
+        labels, shape = _as_labels(y_train, "y_train", len(inputs)), inputs.shape[1:]
+        names = tuple(name for name in map(str, np.unique(labels)) if name != str(UNLABELED))
         if not 2 <= len(names) <= MAX_CLASSES:
             raise UserError(f"y_train must hold 2 to {MAX_CLASSES:,} classes besides -1, but holds {len(names):,}.")
-        if str(UNLABELED) in test_labels.astype(str):
-            raise UserError("y_test holds -1. Every test example needs a label: move the others to x_train.")
-        y_train, y_test = encode_labels(train_labels, names), encode_labels(test_labels, names)
-        return cls(train_inputs, y_train, test_inputs, y_test, names)
+        labels = encode_labels(labels, names)
+
+        def like_training(values: ArrayLike, name: str) -> np.ndarray:
+            others = as_inputs(values, name, shape, channels)
+            if not others.dtype == inputs.dtype == np.uint8:
+                Units.of(inputs).check(others, name)
+            return others
+
+        def scored(x: ArrayLike | None, y: ArrayLike | None, split: str) -> tuple[np.ndarray, np.ndarray]:
+            if (x is None) != (y is None):
+                raise UserError(f"x_{split} and y_{split} go together: give both or neither.")
+            x = inputs[:0] if x is None else like_training(x, f"x_{split}")
+            y = labels[:0] if y is None else encode_labels(_as_labels(y, f"y_{split}", len(x)), names)
+            if (y == UNLABELED).any():
+                raise UserError(f"y_{split} holds -1. Every scored example needs a label: move the others to x_train.")
+            return x, y
+
+        test, validation, notes = scored(x_test, y_test, "test"), scored(x_val, y_val, "val"), ()
+        if len(validation[1]) and not len(test[1]):
+            test, validation = validation, test
+            notes = ("There is no test data, so the validation data is the test set.",)  # type: ignore[assignment]
+        if x_unlabeled is not None:
+            inputs = np.concatenate([inputs, like_training(x_unlabeled, "x_unlabeled")])
+            labels = np.pad(labels, (0, len(inputs) - len(labels)), constant_values=UNLABELED)
+        return cls(inputs, labels, *test, names, notes=notes, x_val=validation[0], y_val=validation[1])
 
     def fingerprint(self) -> str:
-        """Returns a hash of the contents, which does not depend on where or how they were stored."""
+        """Returns a hash of the training and test data, which does not depend on where or how they were stored."""
         digest = hashlib.sha256()
         for array in (self.x_train, self.y_train, self.x_test, self.y_test):
             digest.update(json.dumps([array.shape, array.dtype.name]).encode())
@@ -70,7 +98,9 @@ class Dataset:
         return digest.hexdigest()
 
 
-def as_inputs(values: ArrayLike, name: str, example_shape: tuple[int, ...] | None = None) -> np.ndarray:
+def as_inputs(
+    values: ArrayLike, name: str, example_shape: tuple[int, ...] | None = None, channels: Channels = None
+) -> np.ndarray:
     """Returns uint8 or float32 examples, with images as `[count, height, width, channels]`."""
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
@@ -78,11 +108,10 @@ def as_inputs(values: ArrayLike, name: str, example_shape: tuple[int, ...] | Non
     if not 2 <= array.ndim <= 4 or 0 in array.shape[1:]:
         raise UserError(f"{name} must be [count, height, width, channels], but its shape is {array.shape}.")
     given_shape = array.shape
-    if array.shape[1:] != example_shape:
-        if array.ndim == 3:
-            array = array[..., None]
-        elif array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > _MOST_COLOR_CHANNELS:
-            array = array.transpose(0, 2, 3, 1)
+    if array.ndim == 3:
+        array = array[..., None]
+    elif array.ndim == 4 and _has_channels_first(array.shape[1:], name, example_shape, channels):
+        array = array.transpose(0, 2, 3, 1)
     if example_shape not in (None, array.shape[1:]):
         raise UserError(f"{name} has shape {given_shape}, but a training example has shape {example_shape}.")
 
@@ -94,9 +123,25 @@ def as_inputs(values: ArrayLike, name: str, example_shape: tuple[int, ...] | Non
     return np.ascontiguousarray(array)
 
 
+def _has_channels_first(shape: tuple[int, ...], name: str, wanted: tuple[int, ...] | None, channels: Channels) -> bool:
+    """Channels are at the end that has as few as a colour image, or that leaves a square."""
+    first, middle, last = shape
+    if wanted:
+        return (middle, last, first) == wanted and (shape != wanted or channels == "first")
+    if channels:
+        return channels == "first"
+    may_be_first = middle == last or (first in (1, 3) and last > _MOST_COLOR_CHANNELS)
+    if may_be_first == (first == middle or last <= _MOST_COLOR_CHANNELS):
+        raise UserError(
+            f"{name} may hold {middle}x{last} images of {first} channels, or {first}x{middle} images of {last}. Give "
+            "--channels first or --channels last."
+        )
+    return may_be_first
+
+
 def encode_labels(labels: np.ndarray, class_names: tuple[str, ...]) -> np.ndarray:
-    """Returns each label's position in `class_names`, and -1 for -1."""
-    positions = {name: position for position, name in enumerate(class_names)} | {str(UNLABELED): UNLABELED}
+    """Returns each label's position in `class_names`, and -1 for -1 unless a class has that name."""
+    positions = {str(UNLABELED): UNLABELED} | {name: position for position, name in enumerate(class_names)}
     distinct, inverse = np.unique(labels, return_inverse=True)
     for name in map(str, distinct):
         if name not in positions:
@@ -110,13 +155,15 @@ def _as_labels(values: Any, name: str, count: int) -> np.ndarray:
         labels = labels[:, 0]
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
         labels = labels.argmax(1)
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) > 1).any():
+        raise UserError(f"{name} gives example {np.argmax(labels.sum(1) > 1)} several tags, but it takes one label.")
     if labels.shape != (count,):
         raise UserError(f"{name} must hold one label for each of {count:,} examples, but its shape is {labels.shape}.")
     if labels.dtype.kind not in "biuf":
         labels = np.strings.strip(labels.astype(str))
         if (blank := np.isin(labels, ("", "None", "nan"))).any():
             raise UserError(f"{name} is blank for example {blank.argmax()}. Mark unlabelled examples with -1.")
-        return labels
+        return np.where(np.isin(np.strings.lower(labels), ("unlabeled", "unlabelled")), str(UNLABELED), labels)
     invalid = ~np.isfinite(labels) | (labels != np.round(labels)) | (labels < UNLABELED)
     if labels.dtype.kind == "u" and count:
         # -1 stored in an unsigned array wraps round, and would silently become one more class.

@@ -1,12 +1,10 @@
 """How raw values become the network's inputs."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from mixmatch_jax.errors import UserError
+from mixmatch_jax.data.units import Units
 
 _VALUES_AT_ONCE = 2**22
 
@@ -16,35 +14,26 @@ class Scaling(NamedTuple):
 
     center: list[float]
     spread: list[float]
+    limits: list[float] | None = None  # Values are clipped to these first, if the training images had wild ones.
 
     @classmethod
     def fit(cls, inputs: np.ndarray, rule: Literal["range", "standard"]) -> "Scaling":
-        """Fits on training inputs. "standard" standardises each channel.
+        """Fits on training inputs. "range" maps their `Units` onto [-1, 1], and "standard" standardises each channel.
 
-        "range" maps 0 to 255, or for types other than uint8 the smallest to the largest value, onto [-1, 1].
-
-        >>> Scaling.fit(np.array([[0], [255]], np.uint8), "range")
-        Scaling(center=[127.5], spread=[127.5])
+        >>> Scaling.fit(np.array([[0], [9]], np.uint8), "range")
+        Scaling(center=[127.5], spread=[127.5], limits=None)
         """
+        low, high, _ = Units.of(inputs)
+        limits = [low, high] if inputs.dtype != np.uint8 and (inputs.min() < low or inputs.max() > high) else None
         if rule == "range":
-            low, high = (0, 255) if inputs.dtype == np.uint8 else (float(inputs.min()), float(inputs.max()))
-            return cls([(high + low) / 2], [(high - low) / 2 or 1.0])
-        values = inputs.reshape(-1, inputs.shape[-1])
+            return cls([(high + low) / 2], [(high - low) / 2 or 1.0], limits)
+        values = (inputs.clip(low, high) if limits else inputs).reshape(-1, inputs.shape[-1])
         mean = values.mean(0, dtype=np.float64)
         parts = np.array_split(values, -(-values.size // _VALUES_AT_ONCE))
         deviation = np.sqrt(sum(np.square(part - mean).sum(0) for part in parts) / len(values))
-        return cls(mean.tolist(), np.where(deviation > 0, deviation, 1.0).tolist())
+        return cls(mean.tolist(), np.where(deviation > 0, deviation, 1.0).tolist(), limits)
 
-    def check_units(self, inputs: np.ndarray, name: str) -> None:
-        """Refuses inputs that are plainly in other units, such as 0 to 1 for a model that knows 0 to 255."""
-        usual = float(np.max(np.abs(self.center) + self.spread))
-        sizes = np.abs(inputs[:: max(len(inputs) // 1000, 1)], dtype=np.float32)
-        far_smaller = (sizes % 1).any() and sizes.max() < usual / 50  # Whole numbers may just be a dark image.
-        if far_smaller or (sizes.size and sizes.mean() > usual * 10):
-            raise UserError(
-                f"The values in {name} reach {sizes.max():.3g}, but the training values reach about {usual:.3g}. "
-                "Store both in the same units."
-            )
-
-    def __call__(self, inputs: jax.Array) -> jax.Array:
-        return (inputs.astype(jnp.float32) - jnp.array(self.center)) / jnp.array(self.spread)
+    def __call__(self, inputs: Any) -> Any:
+        """Scales a NumPy or JAX array of `[..., channels]`, to float32."""
+        values = inputs.astype(np.float32).clip(*self.limits) if self.limits else inputs.astype(np.float32)
+        return (values - np.array(self.center, np.float32)) / np.array(self.spread, np.float32)

@@ -84,7 +84,9 @@ def share_dataset(make: Callable[[], Dataset]) -> Dataset:
         return make()
     made: list[Dataset] = []
     class_names, folds = from_primary(lambda: made.append(make()) or (made[0].class_names, made[0].folds))  # type: ignore[func-returns-value]
-    arrays: dict[str, Any] = {name: _share_array(getattr(made[0], name) if made else None) for name in ARRAYS}
+    arrays: dict[str, Any] = {
+        name: _share_array(getattr(made[0], name) if made else None) for name in (*ARRAYS, "x_val", "y_val")
+    }
     return made[0] if made else Dataset(**arrays, class_names=tuple(class_names), folds=tuple(map(tuple, folds)))
 
 

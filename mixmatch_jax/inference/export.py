@@ -1,6 +1,7 @@
 """A model as a `jax.export` program, which runs wherever JAX does, without this package."""
 
 import contextlib
+import inspect
 import json
 from collections.abc import Callable, Iterator
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from etils import epath
 
+from mixmatch_jax.data.folders import pixels
 from mixmatch_jax.runs.manifest import DataSummary
 from mixmatch_jax.support.storage import make_folder, refuse_foreign, write_atomically
 
@@ -17,7 +19,10 @@ _LOADS_WITH = "jax {0}, and releases up to 6 months newer or 3 weeks older. For 
 
 
 def export(probabilities: Callable[[jax.Array], jax.Array], data: DataSummary, folder: epath.Path) -> None:
-    """Writes model.jaxexport and model.json. A model of 8-bit images takes them at any height and width."""
+    """Writes model.jaxexport and model.json. A model of 8-bit images takes them at any height and width.
+
+    It also gets pixels.py, which reads a file exactly as `predict` does.
+    """
     _refuse_foreign_files(folder)
     any_size = data.takes_image_files
     shape = ("batch", *(("height", "width", data.example_shape[2]) if any_size else data.example_shape))
@@ -31,14 +36,19 @@ def export(probabilities: Callable[[jax.Array], jax.Array], data: DataSummary, f
         exported = jax.export.export(jax.jit(program), platforms=_PLATFORMS)(signature)
     details = {"format": FORMAT, "class_names": data.class_names, "input_shape": shape, "input_dtype": data.dtype}
     details |= {"jax": jax.__version__, "loads_with": _LOADS_WITH.format(jax.__version__)}
+    if any_size:
+        details |= {"image_shape": data.example_shape, "ranges": data.ranges or {}}
     make_folder(folder)
     write_atomically(folder / "model.json", json.dumps(details, indent=2) + "\n")
     write_atomically(folder / "model.jaxexport", bytes(exported.serialize()))
+    if any_size:
+        write_atomically(folder / "pixels.py", inspect.getsource(pixels))
 
 
 def _refuse_foreign_files(folder: epath.Path) -> None:
     """model.json is written first, and marks the others as an export's."""
     refuse_foreign(folder / "model.json", rb'\{\s+"format": \d+,\s+"class_names"')
+    refuse_foreign(folder / "pixels.py", b'"""Reads an image file as a run does')
     if not (folder / "model.json").exists():
         refuse_foreign(folder / "model.jaxexport", b"(?!)")
 

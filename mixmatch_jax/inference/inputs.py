@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,10 +13,11 @@ from etils import epath
 
 from mixmatch_jax.data.dataset import as_inputs
 from mixmatch_jax.data.folders.images import is_image, read_images
-from mixmatch_jax.data.folders.listing import files_in
+from mixmatch_jax.data.npz import argument_named_by
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.runs.manifest import DataSummary
 from mixmatch_jax.support.storage import as_path
+from mixmatch_jax.support.walking import is_hidden, walk
 
 _VALUES_PER_BATCH = 2**22
 _LARGEST_BATCH = 1024
@@ -48,14 +50,14 @@ def batches(sources: Sequence[str], data: DataSummary, array: str | None = None)
             yield from file_batches(itertools.chain.from_iterable(map(_images_at, alike)), data)
 
 
-def file_batches(paths: Iterable[epath.Path], data: DataSummary) -> Iterator[Named]:
+def file_batches(paths: Iterable[epath.PathLike], data: DataSummary) -> Iterator[Named]:
     """Yields image files in the shape that the run was trained on."""
     if not data.takes_image_files:
         raise UserError("This run was not trained on 8-bit grey or RGB images. Give it arrays like those it knows.")
-    to_name, to_read = itertools.tee(paths)
-    results = zip(map(str, to_name), read_images(to_read, data.example_shape, data.whites or {}), strict=True)
+    to_name, to_read = itertools.tee(map(os.fspath, paths))
+    results = zip(to_name, read_images(to_read, data.example_shape, data.ranges or {}), strict=True)
     while some := list(itertools.islice(results, _batch_size(data))):
-        read = [(name, image) for name, image in some if isinstance(image, np.ndarray)]
+        read = [(name, each.pixels) for name, each in some if not isinstance(each, UserError)]
         inputs = np.array([image for _, image in read], np.uint8).reshape(-1, *data.example_shape)
         yield Named([name for name, _ in read], inputs, {name: e for name, e in some if isinstance(e, UserError)})
 
@@ -64,8 +66,10 @@ def _is_array(path: epath.Path) -> bool:
     return path.suffix.lower() == ".npz"
 
 
-def _images_at(path: epath.Path) -> Iterator[epath.Path]:
-    return (path / name for name in files_in(path) if is_image(name)) if path.is_dir() else iter([path])
+def _images_at(path: epath.Path) -> Iterator[str]:
+    root = os.fspath(path)
+    inside = (f"{root}/{name}".removeprefix("./") for name in walk(path) if is_image(name) and not is_hidden(name))
+    return inside if path.is_dir() else iter([root])
 
 
 def _batch_size(data: DataSummary) -> int:
@@ -76,7 +80,8 @@ def _array_batches(path: epath.Path, wanted: str | None, size: int) -> Iterator[
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:  # type: ignore[call-overload]
             members = {member.removesuffix(".npy").lower(): member for member in archive.namelist()}
-            name = wanted.lower() if wanted else next(iter(members)) if len(members) == 1 else "x_test"
+            usual = (name for name in members if len(members) == 1 or argument_named_by(name) == "x_test")
+            name = wanted.lower() if wanted else next(usual, "x_test")
             if name not in members:
                 raise UserError(f"{path} has no array {name}. Choose one with --array: {', '.join(members)}.")
             with archive.open(members[name]) as member:

@@ -1,7 +1,9 @@
 """`load`: opens a run to predict with it, to score it or to export it."""
 
 import dataclasses
+import sys
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -15,9 +17,10 @@ from mixmatch_jax.data import Dataset, open_source
 from mixmatch_jax.data.dataset import as_inputs, encode_labels
 from mixmatch_jax.data.folders.listing import list_images
 from mixmatch_jax.data.folders.near_duplicates import digests
+from mixmatch_jax.data.reading import Channels, Reading
 from mixmatch_jax.data.sources import is_folder
 from mixmatch_jax.distributed.devices import Devices
-from mixmatch_jax.errors import UserError
+from mixmatch_jax.errors import UserError, warn
 from mixmatch_jax.inference.export import export
 from mixmatch_jax.inference.inputs import file_batches
 from mixmatch_jax.models.dinov2 import Backbone
@@ -27,7 +30,7 @@ from mixmatch_jax.support.checksums import checksum
 from mixmatch_jax.support.error_rate import ErrorRate
 from mixmatch_jax.support.failures import failures_explained
 from mixmatch_jax.support.storage import as_path
-from mixmatch_jax.support.text import folded
+from mixmatch_jax.support.text import spelling
 from mixmatch_jax.training.classifier import Classifier
 from mixmatch_jax.training.evaluation import Predictor
 from mixmatch_jax.training.frozen_features import FeatureExtractor
@@ -50,7 +53,7 @@ class Run:
         self.config, self.data, self.step = manifest.config, manifest.data, checkpoints.latest_step
         self.class_names, self.scaling = manifest.data.class_names, manifest.network_scaling
         self._trained_on_checksum = manifest.trained_on_checksum
-        self._workdir, self._input_scaling, self._own_model = workdir, manifest.scaling, own_model
+        self._workdir, self._own_model = workdir, own_model
 
         shape, devices = manifest.data.example_shape, Devices(jax.local_devices())
         self._backbone = self.encoder = None
@@ -72,30 +75,37 @@ class Run:
     @failures_explained()
     def predict(self, images: ArrayLike) -> np.ndarray:
         """Returns `[count, classes]` probabilities, for images stored as the training images were."""
-        inputs = as_inputs(images, "images", self.data.example_shape)
-        self._input_scaling.check_units(inputs, "images")
+        return self._predict(images, self.config.channels)
+
+    def _predict(self, images: ArrayLike, channels: Channels = "last") -> np.ndarray:
+        inputs = as_inputs(images, "images", self.data.example_shape, channels)
+        self.data.check_units(inputs, "images")
         inputs = self.encoder.features(inputs) if self.encoder else inputs
         return self._predictor.probabilities(self.ema_variables, inputs)
 
     def predict_files(self, paths: Iterable[epath.PathLike]) -> np.ndarray:
         """Returns `[count, classes]` probabilities for image files of any size and format."""
-        return np.concatenate([np.empty((0, len(self.class_names)), np.float32), *map(self.predict, self._read(paths))])
+        return np.concatenate(
+            [np.empty((0, len(self.class_names)), np.float32), *map(self._predict, self._read(paths))]
+        )
 
     def test_error(self, data: Dataset | str | None = None) -> float:
         """Returns `error_rate` in percent."""
         return self.error_rate(data).percent
 
-    def error_rate(self, data: Dataset | str | None = None) -> ErrorRate:
+    def error_rate(self, data: Dataset | str | None = None, **reading: Any) -> ErrorRate:
         """Returns the mistakes on the test set of `data`, or of the run's own data, with their interval.
 
         A folder that has no test images is scored on its labelled ones. Any that the run trained on are left out.
+        `reading` takes the fields of `Reading` that settle how another source is read.
         """
         if isinstance(data, str) and is_folder(data):
-            return self._error_on_folder(as_path(data))
-        dataset = self._own_data() if data is None else self._open(data) if isinstance(data, str) else data
+            return self._error_on_folder(as_path(data), Reading(**reading))
+        reading.setdefault("channels", self.config.channels)
+        dataset = open_source(data, **reading) if isinstance(data, str) else data or self._own_data()
         if not len(dataset.y_test):
             raise UserError("The data has no test set to score. Give --data a folder or a file of test images.")
-        return ErrorRate.of(self.predict(dataset.x_test), self._in_own_classes(dataset))
+        return ErrorRate.of(self._predict(dataset.x_test), self._in_own_classes(dataset))
 
     def export(self, folder: epath.PathLike) -> None:
         """Writes the model, with its preprocessing, as a program that JAX alone can run."""
@@ -115,23 +125,23 @@ class Run:
                 raise error
             yield batch.inputs
 
-    def _open(self, source: str) -> Dataset:
-        return open_source(source, image_size=self.config.image_size, hold_out=self.config.hold_out)
-
     def _own_data(self) -> Dataset:
         if not self.config.data:
             raise UserError("This run was given its data as arrays. Name the data to score with --data.")
-        dataset = self._open(self.config.data)
+        dataset = open_source(self.config.data, ranges=self.data.ranges, **self.config.reading)
         if dataset.fingerprint() != self.data.fingerprint:
             raise UserError(f"{self.config.data} has changed since training. To score it anyway, name it with --data.")
         return dataset
 
-    def _error_on_folder(self, source: epath.Path) -> ErrorRate:
-        listing = list_images(source)
+    def _error_on_folder(self, source: epath.Path, reading: Reading) -> ErrorRate:
+        listing = list_images(source, reading)
         if not (entries := listing.test or [entry for entry in listing.train if entry.label]):
             raise UserError(f"{source} has no labelled images to score.")
-        spellings = {folded(name): name for name in self.class_names}
-        labels = encode_labels(np.array([spellings.get(folded(e.label), e.label) for e in entries]), self.class_names)
+        for line in (*listing.notes, *(f"Passed over {each}." for each in listing.passed_over)):
+            print(line, file=sys.stderr)
+        known_as = {spelling(name): name for name in self.class_names} | {name: name for name in self.class_names}
+        names = [known_as.get(entry.label) or known_as.get(spelling(entry.label), entry.label) for entry in entries]
+        labels = encode_labels(np.array(names), self.class_names)
         known = self._workdir / TRAINED_ON
         trained_on = np.frombuffer(known.read_bytes() if known.exists() else b"", "<u8")
         if self._trained_on_checksum not in (None, checksum(trained_on.tobytes())):
@@ -139,9 +149,11 @@ class Run:
         unseen, probabilities = [], []
         for images in self._read(listing.root / entry.name for entry in entries):
             unseen.append(~np.isin(digests(images), trained_on))
-            probabilities.append(self.predict(images[unseen[-1]]))
+            probabilities.append(self._predict(images[unseen[-1]]))
         if not len(labels := labels[np.concatenate(unseen)]):
             raise UserError(f"The run trained on every labelled image in {source}, so there is nothing to score.")
+        if seen := len(entries) - len(labels):
+            warn(f"Left out {seen:,} images of {source} that the run trained on.")
         return ErrorRate.of(np.concatenate(probabilities), labels)
 
     def _in_own_classes(self, dataset: Dataset) -> np.ndarray:

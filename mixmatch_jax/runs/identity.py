@@ -3,19 +3,22 @@
 import glob
 import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from etils import epath
 
 from mixmatch_jax.config import Config
+from mixmatch_jax.data import Scaling
+from mixmatch_jax.data.folders.pixels import Ranges
 from mixmatch_jax.errors import UserError, warn
 from mixmatch_jax.methods import method_name
 from mixmatch_jax.runs.fingerprint import Fingerprint
 from mixmatch_jax.runs.manifest import BACKBONE, TRAINED_ON, Manifest
 from mixmatch_jax.settings import AUTO, Settings
 from mixmatch_jax.support.checksums import checksum
+from mixmatch_jax.support.storage import as_path
 
 _RUN_FILES = ("split.json", "metrics.jsonl", "metrics.checksum", "events.out.tfevents.mixmatch", "checkpoints")
 _RUN_FILES += ("result.json", "mixed.npz", "mistakes.npz", BACKBONE, TRAINED_ON)  # type: ignore[assignment]
@@ -26,8 +29,11 @@ def default_workdir(wanted: Manifest, fingerprint: Callable[[dict[str, Any]], Fi
 
     `fingerprint` probes the code at hand, at the shapes that it is given.
     """
-    if wanted.config.minutes:  # These depend on the devices of the first start.
-        wanted = wanted._replace(config=wanted.config.replace(**dict.fromkeys(wanted.automatic, AUTO)))
+
+    def leaving_open(names: Iterable[str]) -> Manifest:  # A timed run's choices depend on its first start's devices.
+        opened = dict.fromkeys(set(names) & set(wanted.automatic), AUTO)
+        return wanted._replace(config=wanted.config.replace(**opened)) if wanted.config.minutes else wanted
+
     prefix = f"runs/{Path(wanted.config.data).stem or 'arrays'}-{method_name(wanted.config.method)}-"
     taken = set()
     for folder in sorted(glob.glob(glob.escape(prefix) + "??????")):
@@ -39,21 +45,31 @@ def default_workdir(wanted: Manifest, fingerprint: Callable[[dict[str, Any]], Fi
             continue
         taken.add(folder)
         # A length that was given and one that was left to the data each keep a folder of their own.
-        if ("steps" in saved.automatic) != ("steps" in wanted.automatic) or differences(saved, wanted):
+        if ("steps" in saved.automatic) != ("steps" in wanted.automatic):
+            continue
+        if differences(saved, leaving_open(saved.automatic)):
             continue
         if not (saved.code and saved.code.changed_parts(fingerprint(saved.code.shapes))):
             return folder
-    identities = (json.dumps([wanted.identity(), number], sort_keys=True) for number in itertools.count())
+    identity = leaving_open(wanted.automatic).identity()
+    identities = (json.dumps([identity, number], sort_keys=True) for number in itertools.count())
     return next(name for each in identities if (name := prefix + checksum(each.encode())[:6]) not in taken)
 
 
-def stored_choices(workdir: epath.Path, asked: Config) -> Settings:
-    """Returns what an earlier start made of the same minutes, perhaps on other devices."""
-    if not (asked.minutes and (workdir / "config.json").exists()):
-        return {}
+def stored_ranges(workdir: epath.PathLike | None) -> Ranges | None:
+    """Returns how an earlier start scaled deep image files, which the run keeps."""
+    has_begun = workdir and (as_path(workdir) / "config.json").exists()
+    return Manifest.read(as_path(workdir)).data.ranges if workdir and has_begun else None
+
+
+def stored_choices(workdir: epath.Path, asked: Config) -> tuple[Settings, Scaling | None]:
+    """Returns what an earlier start made of the same minutes, perhaps on other devices, and its scaling."""
+    if not (workdir / "config.json").exists():
+        return {}, None
     saved = Manifest.read(workdir)
     names = ["steps", "median_of", *(name for name in asked.auto_settings if name in saved.automatic)]
-    return {name: saved.config.values[name] for name in names} if saved.config.minutes == asked.minutes else {}
+    same_minutes = asked.minutes and asked.minutes == saved.config.minutes
+    return {name: saved.config.values[name] for name in names} if same_minutes else {}, saved.scaling
 
 
 def check_same_run(workdir: epath.Path, wanted: Manifest) -> None:
@@ -72,8 +88,8 @@ def check_same_run(workdir: epath.Path, wanted: Manifest) -> None:
         )
     if "data" in found:
         raise UserError(
-            f"The data is not what the run in {workdir} began with: it has changed, or is read with another "
-            "--image_size or --hold_out. Restore it, or choose another --workdir."
+            f"The data is not what the run in {workdir} began with: it has changed, or is read with other "
+            "settings, such as --image_size. Restore it, or choose another --workdir."
         )
     if found:
         details = "; ".join(found.values())

@@ -4,11 +4,14 @@ import importlib.metadata
 import json
 from typing import Any, NamedTuple
 
+import numpy as np
 from etils import epath
 
 import mixmatch_jax
 from mixmatch_jax.config.config import Config, plain_value
 from mixmatch_jax.data import Dataset, Scaling
+from mixmatch_jax.data.folders.pixels import Ranges
+from mixmatch_jax.data.units import Units
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.methods import METHODS, method_name
 from mixmatch_jax.runs.fingerprint import Fingerprint
@@ -29,12 +32,34 @@ class DataSummary(NamedTuple):
     train_size: int
     test_size: int
     dtype: str = "uint8"
-    whites: dict[str, float] | None = None
+    ranges: Ranges | None = None
+    validation_size: int = 0
+    units: Units | None = None
 
     @classmethod
     def of(cls, dataset: Dataset) -> "DataSummary":
         sizes = dataset.x_train.shape[1:], len(dataset.y_train), len(dataset.y_test)
-        return cls(dataset.fingerprint(), dataset.class_names, *sizes, dataset.x_train.dtype.name, dataset.whites)
+        pixels = dataset.x_train.dtype.name, dataset.ranges
+        return cls(
+            dataset.fingerprint(), dataset.class_names, *sizes, *pixels, len(dataset.y_val), Units.of(dataset.x_train)
+        )
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], scaling: Scaling, is_standard: bool) -> "DataSummary":
+        """Format 1 has only the white of deep images, and its scaling in place of its units."""
+        saved = dict(saved)
+        if "whites" in saved:
+            saved["ranges"] = {depth: [0, white] for depth, white in (saved.pop("whites") or {}).items()}
+            reach = np.multiply(scaling.spread, 6 if is_standard else 1)
+            low, high = float(np.min(scaling.center - reach)), float(np.max(scaling.center + reach))
+            saved["units"] = low, high, (high - low) / (72 if is_standard else 12)
+        saved |= {name: tuple(saved[name]) for name in ("class_names", "example_shape")}
+        return cls(**saved)._replace(units=saved["units"] and Units(*saved["units"]))
+
+    def check_units(self, inputs: np.ndarray, name: str) -> None:
+        """Refuses inputs that are plainly in other units than the training data. 8-bit images are in the same."""
+        if self.units and not inputs.dtype == self.dtype == "uint8":
+            self.units.check(inputs, name)
 
     @property
     def takes_image_files(self) -> bool:
@@ -61,7 +86,6 @@ class Manifest(NamedTuple):
         cls, config: Config, dataset: Dataset, model: Any, optimizer: Any, backbone_checksum: str | None
     ) -> "Manifest":
         scaling = Scaling.fit(dataset.x_train, "range" if config.backbone else config.scaling)
-        scaling.check_units(dataset.x_test, "x_test")
         own, automatic = (plain_value(model), optimizer is not None), tuple(sorted(config.auto_settings))
         return cls(config, DataSummary.of(dataset), scaling, *own, automatic, backbone_checksum=backbone_checksum)
 
@@ -89,9 +113,8 @@ class Manifest(NamedTuple):
                 raise UserError(f"{path} is damaged, or has been edited: it fails its checksum. Restore it.")
             if saved["format"] > FORMAT:
                 raise UserError(f"{workdir} was written by a newer mixmatch_jax. Upgrade to open it.")
-            data = DataSummary(**saved["data"])
-            data = data._replace(class_names=tuple(data.class_names), example_shape=tuple(data.example_shape))
             config, scaling = Config.from_json(saved["config"]), Scaling(**saved["scaling"])
+            data = DataSummary.from_json(saved["data"], scaling, config.scaling == "standard" and not config.backbone)
             feature_scaling = Scaling(**saved["feature_scaling"]) if saved.get("feature_scaling") else None
             automatic = tuple(saved.get("suited", ()))
             own, code = (saved["own_model"], saved["own_optimizer"]), saved.get("code") and Fingerprint(**saved["code"])

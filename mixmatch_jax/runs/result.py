@@ -10,6 +10,7 @@ from mixmatch_jax.errors import UserError
 from mixmatch_jax.runs.counters import LoopCounters
 from mixmatch_jax.runs.manifest import Manifest
 from mixmatch_jax.runs.metrics import Line
+from mixmatch_jax.support.checksums import is_intact, sealed
 from mixmatch_jax.support.error_rate import ErrorRate
 from mixmatch_jax.support.storage import as_path, write_atomically
 
@@ -39,6 +40,7 @@ class Result:
     @classmethod
     def summarize(cls, lines: list[Line], counters: LoopCounters, manifest: Manifest) -> "Result":
         last, errors = lines[-1], last_test_errors(lines, manifest.config.median_of)
+        held_out = manifest.config.validation
         return cls(
             test_error=last.get("test_error"),
             median_test_error=statistics.median(errors) if errors else None,
@@ -47,7 +49,7 @@ class Result:
             seconds=counters.seconds,
             seconds_per_step=counters.steady_seconds / counters.steady_steps if counters.steady_steps else None,
             test_examples=manifest.data.test_size,
-            validation_examples=manifest.config.validation,
+            validation_examples=held_out if held_out > 1 else manifest.data.validation_size,
             evaluations=len(errors),
         )
 
@@ -69,11 +71,14 @@ class Result:
     def read(cls, workdir: epath.PathLike) -> "Result | None":
         path = as_path(workdir) / "result.json"
         try:
-            return cls(**json.loads(path.read_text())) if path.exists() else None
-        except (ValueError, TypeError):
-            raise UserError(
-                f"{path} is damaged. Delete it, and run the training command again to rewrite it."
-            ) from None
+            if not path.exists():
+                return None
+            saved = json.loads(path.read_text())
+            if is_intact(saved) or not saved.keys() & {"checksum", "evaluations"}:  # Format 1 has neither.
+                return cls(**{name: value for name, value in saved.items() if name != "checksum"})
+        except (ValueError, TypeError, AttributeError):
+            pass
+        raise UserError(f"{path} is damaged. Delete it, and run the training command again to rewrite it.")
 
     def write(self, workdir: epath.Path) -> None:
-        write_atomically(workdir / "result.json", json.dumps(dataclasses.asdict(self), indent=2) + "\n")
+        write_atomically(workdir / "result.json", json.dumps(sealed(dataclasses.asdict(self)), indent=2) + "\n")

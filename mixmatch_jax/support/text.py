@@ -1,5 +1,7 @@
 """Users' text, on its way from and to spreadsheets."""
 
+import codecs
+import functools
 import re
 import unicodedata
 
@@ -13,17 +15,31 @@ _FORMULA_START = r"\s*[=+\-@]|[\t\r]"
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?")
 
 
-def read_text(path: epath.Path) -> str:
-    """Reads UTF-8, with or without a byte order mark."""
+def read_text(path: epath.Path, encoding: str = "") -> str:
+    """Reads UTF-8, or UTF-16 that starts with its byte order mark, unless an `encoding` is given."""
+    contents = path.read_bytes()
+    is_wide = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+        return contents.decode("utf-16" if is_wide else encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError:
+        cure = "Give its --encoding, such as cp1252, or save it as CSV UTF-8."
+        raise UserError(f"{path} is not {encoding or 'UTF-8'} text. {cure}") from None
 
 
 def folded(text: str) -> str:
     """Returns one spelling for text that differs only in case, spacing or how its accents are stored."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+@functools.lru_cache(maxsize=2**12)
+def spelling(label: str) -> str:
+    """Returns one spelling for each class. A single letter keeps its case, as A and a may be two classes.
+
+    >>> spelling("Cat "), spelling("A"), spelling("3.0")
+    ('cat', 'A', '3')
+    """
+    label = unicodedata.normalize("NFC", label).strip()
+    return label if len(label) == 1 else re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded(label))  # As pandas writes numbers.
 
 
 def as_cell(text: str) -> str:
@@ -37,4 +53,5 @@ def as_cell(text: str) -> str:
 
 def from_cell(cell: str) -> str:
     """Undoes `as_cell`."""
-    return re.sub(f"^'(?={_FORMULA_START})", "", cell.strip())
+    cell = cell.strip()
+    return re.sub(f"^'(?={_FORMULA_START})", "", cell) if cell.startswith("'") else cell

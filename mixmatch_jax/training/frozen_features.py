@@ -74,7 +74,7 @@ class FeatureExtractor:
 
     def encode(self, dataset: Dataset, quiet: bool) -> Dataset:
         """Returns the data set with features in place of images. If it is interrupted, what was done is kept."""
-        total = len(dataset.x_train) + len(dataset.x_test)
+        total = len(dataset.x_train) + len(dataset.x_val) + len(dataset.x_test)
         with tqdm(desc="Computing features", total=total, unit="image", disable=quiet, delay=2, mininterval=2) as bar:
 
             def of(images: np.ndarray) -> np.ndarray:
@@ -84,7 +84,9 @@ class FeatureExtractor:
                     bar.update(len(parts[-1]))
                 return np.concatenate(parts)
 
-            return dataclasses.replace(dataset, x_train=of(dataset.x_train), x_test=of(dataset.x_test))
+            return dataclasses.replace(
+                dataset, x_train=of(dataset.x_train), x_val=of(dataset.x_val), x_test=of(dataset.x_test)
+            )
 
     @contextlib.contextmanager
     def _store(self) -> Iterator[sqlite3.Connection]:

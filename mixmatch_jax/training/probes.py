@@ -1,6 +1,7 @@
 """Fingerprints a method, a model and an optimizer, each by running it alone on made-up inputs."""
 
 import dataclasses
+import functools
 import itertools
 import json
 import math
@@ -16,11 +17,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 import mixmatch_jax
 from mixmatch_jax.core.labels import PyTree
 from mixmatch_jax.distributed.collectives import AXIS
+from mixmatch_jax.errors import warn
 from mixmatch_jax.methods import METHODS, Batch, Method, Networks, Output, Progress
 from mixmatch_jax.runs.fingerprint import Fingerprint
 from mixmatch_jax.settings import settings_of
@@ -34,7 +35,8 @@ Shapes = dict[str, Any]
 _LIBRARIES = ", ".join(f"{each.__name__} {each.__version__}" for each in (mixmatch_jax, jax, flax, optax, chex, np))
 _LIBRARIES += f", Python {sys.version_info.major}.{sys.version_info.minor}"
 _STEPS = (0, 1, 2, 5, *(round(10 ** (power / 4)) for power in range(4, 25)))  # At which a schedule is sampled.
-_LARGEST_SIDE = 32  # Of a method's made-up images.
+_WIDTH = 257  # A made-up network folds inputs of any size onto this many numbers.
+_MOST_DRAWN = 1_000_003  # A larger made-up array repeats itself.
 
 
 class _Probe(NamedTuple):
@@ -52,21 +54,27 @@ class Code(NamedTuple):
     def fingerprint(self, shapes: Shapes) -> Fingerprint:
         """`shapes` come from `probe_shapes`, or from the stored fingerprint that this is to be compared with."""
         makers: dict[str, Any] = {"method": _method_probe, "model": _model_probe, "optimizer": _optimizer_probe}
-        probes = {name: makers[name](part, shapes) for name, part in self._asdict().items() if part is not None}
-        own = [name for name in probes if type(getattr(self, name)) not in METHODS.values()]
-        traces = {name: probe.trace for name, probe in probes.items()}
-        return Fingerprint(_LIBRARIES, shapes, traces, {name: _outputs(probes[name]) for name in own})
+        traces: dict[str, str] = {}
+        outputs: dict[str, list[list[float]]] = {}
+        for name, part in ((name, part) for name, part in self._asdict().items() if part is not None):
+            try:
+                traces[name] = (probe := makers[name](part, shapes)).trace
+                outputs |= {} if type(part) in METHODS.values() else {name: _outputs(probe)}
+            except Exception as error:  # Code that needs the real network may still train. If not, training says why.
+                traces.setdefault(name, "unknown")
+                warn(f"The {name} cannot run on made-up inputs ({error!r:.200}), so edits to it will not be noticed.")
+        return Fingerprint(_LIBRARIES, shapes, traces, outputs)
 
 
 def probe_shapes(trainer: Trainer, code: Code) -> Shapes:
-    """Returns the sizes at which a run's parts are probed."""
-    backbone, params = trainer.backbone, flatten_dict(trainer.state_shapes.weights.params, sep="/")
+    """Returns the sizes at which a run's parts are probed, which are the run's own."""
+    backbone, params = trainer.backbone, nn.unbox(trainer.state_shapes.weights.params) if code.optimizer else {}
     return {
         "classes": trainer.num_classes,
         "batch_size": trainer.config.batch_size,
         "example": trainer.example_shape,
         "model_input": (backbone.model.width,) if backbone else trainer.example_shape,
-        "params": {name: leaf.shape for name, leaf in params.items()} if code.optimizer else {},
+        "params": jax.tree.map(lambda leaf: " ".join(map(str, leaf.shape)), params),  # As text, each is one leaf.
     }
 
 
@@ -77,21 +85,22 @@ def _method_probe(method: Method, shapes: Shapes) -> _Probe:
         method, **{spec.name: defaults[spec.name] for spec in settings_of(method) if spec.auto}
     )
     size, classes, example = shapes["batch_size"], shapes["classes"], shapes["example"]
-    example = [min(side, _LARGEST_SIDE) for side in example] if len(example) == 3 else example
     unlabeled = method.unlabeled_views, size * method.unlabeled_ratio, *example
-    arrays = [_shaped(*shape) for shape in ((3, math.prod(example), classes), (size, *example), unlabeled)]
+    arrays = [_shaped(*shape) for shape in ((3, _WIDTH, classes), (size, *example), unlabeled)]
 
     def step(weights: Any, labeled: Any, views: Any, labels: Any, key: Any, progress: Progress) -> PyTree:
         def loss(live: jax.Array) -> tuple[jax.Array, PyTree]:
             calls = itertools.count()
 
-            def network(matrix: jax.Array) -> Callable[[jax.Array], Output]:
-                return lambda x: Output(3 * x.reshape(*x.shape[:2], -1) @ matrix, {"mean": x[0].mean() + next(calls)})
+            def network(matrix: jax.Array, passes: jax.Array) -> Output:
+                flat, call = passes.reshape(*passes.shape[:2], -1), next(calls)  # Calls differ, as under dropout.
+                padded = jnp.pad(flat, [(0, 0), (0, 0), (0, -flat.shape[2] % _WIDTH)])
+                folded = padded.reshape(*flat.shape[:2], -1, _WIDTH).sum(2) / flat.shape[2] ** 0.5
+                return Output((3 + call / 4) * folded @ matrix, {"mean": passes[0].mean() + call})
 
+            networks = Networks(*(functools.partial(network, matrix) for matrix in (live, *weights[1:])))
             batch = Batch(labeled, jax.nn.one_hot(labels, classes), views)
-            outcome = method.loss(
-                Networks(*map(network, (live, *weights[1:]))), batch, method.draw(key, size), progress
-            )
+            outcome = method.loss(networks, batch, method.draw(key, size), progress)
             return outcome.loss, (outcome.statistics, outcome.state)
 
         (value, (statistics, state)), gradient = jax.value_and_grad(loss, has_aux=True)(weights[0])
@@ -103,16 +112,15 @@ def _method_probe(method: Method, shapes: Shapes) -> _Probe:
         return Progress(seen, done, method.initial_state(classes))
 
     def run() -> list[PyTree]:
-        weights, *inputs = _made_up(arrays)
-        compiled, weights = _compiled(step), weights / math.prod(example) ** 0.5
-        return [compiled(weights, *inputs, labels, jax.random.key(steps), progress_at(steps)) for steps in _STEPS[::3]]
+        inputs, compiled = _made_up(arrays), _compiled(step)
+        return [compiled(*inputs, labels, jax.random.key(steps), progress_at(steps)) for steps in _STEPS[::3]]
 
     labels, key = np.arange(size) % classes, jax.eval_shape(jax.random.key, 0)
     return _Probe(trace_hash(step, *arrays, labels, key, jax.eval_shape(lambda: progress_at(0))), run)
 
 
 def _model_probe(model: nn.Module, shapes: Shapes) -> _Probe:
-    classifier, inputs = Classifier(model), _shaped(2, *shapes["model_input"])
+    classifier, inputs = Classifier(model), _shaped(shapes["batch_size"], *shapes["model_input"])
 
     def everything(inputs: jax.Array, key: jax.Array) -> PyTree:
         def trained(params: PyTree) -> tuple[jax.Array, PyTree]:
@@ -127,14 +135,15 @@ def _model_probe(model: nn.Module, shapes: Shapes) -> _Probe:
             return leaf / math.prod(leaf.shape[:-1]) ** 0.5 if leaf.ndim > 1 else 0.5 + np.abs(leaf)
 
         variables = _made_up(jax.eval_shape(lambda: classifier.initialize(jax.random.key(0), inputs.shape[1:])))
-        return [[_compiled(classifier.infer)(jax.tree.map(as_weights, variables), _made_up(inputs))]]
+        two = _made_up(_shaped(2, *inputs.shape[1:]))
+        return [[_compiled(classifier.infer)(jax.tree.map(as_weights, variables), two)]]
 
     on_one_device = jax.vmap(everything, in_axes=None, axis_name=AXIS, axis_size=1)
     return _Probe(trace_hash(on_one_device, inputs, jax.eval_shape(jax.random.key, 0)), run)
 
 
 def _optimizer_probe(optimizer: optax.GradientTransformation, shapes: Shapes) -> _Probe:
-    params = unflatten_dict({name: _shaped(*shape) for name, shape in shapes["params"].items()}, sep="/")
+    params = jax.tree.map(lambda sizes: _shaped(*map(int, sizes.split())), shapes["params"])
 
     def step(params: PyTree, gradient: PyTree, state: PyTree, total_steps: jax.Array) -> PyTree:
         updates, state = optax.with_extra_args_support(optimizer).update(
@@ -179,7 +188,11 @@ def _summary(tree: PyTree) -> list[float]:
 
 def _made_up(shapes: PyTree) -> PyTree:
     generator = np.random.RandomState(0)  # Unlike Generator, it gives the same numbers in every NumPy release.
-    return jax.tree.map(lambda leaf: generator.standard_normal(leaf.shape).astype(leaf.dtype), shapes)
+
+    def drawn(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+        return np.resize(generator.standard_normal(min(leaf.size, _MOST_DRAWN)).astype(leaf.dtype), leaf.shape)
+
+    return jax.tree.map(drawn, shapes)
 
 
 def _shaped(*shape: int) -> jax.ShapeDtypeStruct:

@@ -14,14 +14,15 @@ from etils import epath
 from mixmatch_jax.config import Config
 from mixmatch_jax.config.resolve import resolve
 from mixmatch_jax.config.time_budget import Hardware
-from mixmatch_jax.data import Dataset, open_source
+from mixmatch_jax.data import Dataset, Scaling, open_source
 from mixmatch_jax.data.sources import absolute_source
+from mixmatch_jax.data.summary import as_text, summarize
 from mixmatch_jax.distributed import hosts
 from mixmatch_jax.distributed.runtime import unused_accelerator
 from mixmatch_jax.errors import warn
 from mixmatch_jax.methods import Method
 from mixmatch_jax.models.dinov2 import checksum_in
-from mixmatch_jax.runs.identity import check_same_run, default_workdir, stored_choices
+from mixmatch_jax.runs.identity import check_same_run, default_workdir, stored_choices, stored_ranges
 from mixmatch_jax.runs.manifest import Manifest
 from mixmatch_jax.runs.result import Result
 from mixmatch_jax.runs.writer import RunWriter
@@ -66,10 +67,10 @@ def train(
 
         # Open the data.
         asked = config.replace(method=method or config.method, data="" if data else absolute_source(config.data))
-        options = dict(image_size=config.image_size, hold_out=config.hold_out, quiet=quiet)
-        dataset = data or hosts.share_dataset(functools.partial(open_source, config.data, **options))  # type: ignore[arg-type]
-        for note in dataset.notes:
-            say(note)
+        dataset = data or hosts.share_dataset(
+            lambda: open_source(config.data, quiet=quiet, ranges=stored_ranges(workdir), **config.reading)
+        )
+        say(as_text(summarize(dataset), most_classes=10))
 
         # Resolve the configuration, and refuse a folder that holds another run.
         code = Code(asked.method, model, optimizer)
@@ -79,8 +80,9 @@ def train(
         )
         draft = manifest._replace(config=resolve(asked, dataset, hardware))
         folder = as_path(workdir or hosts.from_primary(lambda: default_workdir(draft, code.fingerprint)))
-        stored = hosts.from_primary(lambda: stored_choices(folder, asked))
-        manifest = manifest._replace(config=resolve(asked, dataset, hardware, stored))
+        stored, scaling = hosts.from_primary(lambda: stored_choices(folder, asked))
+        scaling = Scaling(*scaling) if scaling else manifest.scaling
+        manifest = manifest._replace(config=resolve(asked, dataset, hardware, stored), scaling=scaling)
         hosts.check_agreement(manifest.config.to_json() | manifest.identity())
         hosts.from_primary(lambda: check_same_run(folder, manifest))
 

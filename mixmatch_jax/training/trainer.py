@@ -124,6 +124,8 @@ class Trainer:
         scored = {"labeled_error": (dataset.x_train[labeled], self.labels[labeled])}
         if len(split.validation) > 1:  # The paper's runs hold out a single image.
             scored["validation_error"] = dataset.x_train[split.validation], dataset.y_train[split.validation]
+        elif len(dataset.y_val):
+            scored["validation_error"] = dataset.x_val, dataset.y_val
         if len(dataset.y_test):
             scored["test_error"] = dataset.x_test, dataset.y_test
         largest_first = sorted(scored, key=lambda name: -len(scored[name][1]))  # The others then reuse its program.

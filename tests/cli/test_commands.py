@@ -66,7 +66,7 @@ def test_train_then_eval(tmp_path):
 
     refused = mixmatch(*command, "--seed=1", "--workdir", workdir)
     assert refused.returncode == 1
-    assert refused.stderr.splitlines() == [
+    assert refused.stderr.splitlines()[2:] == [
         f"error: {workdir} holds a different run: seed is 0 there and 1 here. Choose another --workdir."
     ]
 

@@ -9,8 +9,11 @@ from mixmatch_jax import UserError, configure
 from mixmatch_jax.config import Config
 from mixmatch_jax.config.papers import BENCHMARKS
 from mixmatch_jax.config.presets import PRESETS
+from mixmatch_jax.config.resolve import resolve
+from mixmatch_jax.config.time_budget import Hardware
 from mixmatch_jax.data.corruption import corrupt
-from mixmatch_jax.methods import METHODS, Supervised
+from mixmatch_jax.methods import METHODS, MixMatch, Supervised
+from mixmatch_jax.settings import AUTO
 from mixmatch_jax.training.classifier import Classifier
 from mixmatch_jax.training.optimizers import build_optimizer
 
@@ -137,3 +140,16 @@ def test_corruption_touches_only_its_share_of_its_rows(digits):
     assert not changed[1000:].any()
     assert 420 < changed.sum() < 480  # A tenth of the 500 draw their own class.
     assert not (corrupt(digits, np.arange(1000), share=0, seed=1) != digits.y_train).any()
+
+
+def test_a_subclass_checks_numbers_and_never_auto():
+    @dataclasses.dataclass(frozen=True)
+    class Checked(MixMatch):
+        def __post_init__(self):
+            assert self.unlabeled_weight > 0
+
+    assert configure("scratch", method=Checked).replace(temperature=0.4).method.unlabeled_weight is AUTO
+
+
+def test_a_presets_number_is_the_users_own_once_it_is_passed(digits):
+    assert resolve(configure("scratch", labels=configure("digits").labels), digits, Hardware("cpu", 1)).labels == 40

@@ -42,7 +42,10 @@ def test_weights_follow_beta(alpha):
 @pytest.mark.parametrize("size", [1, 2, 3, 63])
 def test_any_batch_size_and_any_pytree(size):
     rows = np.arange(size, dtype=np.float32)
-    inputs = {"image": rows[:, None, None] * np.ones((2, 3)), "pair": (rows, rows.astype(np.uint8)[:, None, None])}
+    inputs = {
+        "image": rows[:, None, None] * np.ones((2, 3)),
+        "pair": (rows, rows.astype(np.uint8)[:, None, None, None].repeat(3, 3)),
+    }
     inputs, targets = mixup(KEY, inputs, [rows], per_example=True)
     for leaf in jax.tree.leaves(inputs):
         np.testing.assert_allclose(leaf.reshape(size, -1)[:, -1], targets[0], rtol=1e-6)
@@ -76,6 +79,7 @@ def test_class_indices_of_any_shape_become_one_hot(rng, dtype, shape, encoded):
         (np.ones(2), np.int32([[0, 1, 2], [2, 1, 0]]), 3, r"indices as targets\[\.\.\., None\]"),
         (np.ones(2), np.float32([0, 2]), 3, "Pass labels as integers"),
         ({"image": np.ones(2), "mask": np.int32([0, 2])}, np.ones(2), None, "mask.*move them to the targets"),
+        ({"image": np.ones(2), "mask": np.ones((2, 8, 8), np.uint8)}, np.ones(2), None, "mask.*to the targets"),
     ],
 )
 def test_what_may_be_class_indices_is_never_averaged(inputs, targets, num_classes, cure):

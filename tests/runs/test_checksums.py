@@ -12,6 +12,7 @@ from mixmatch_jax.report import write_report
 from mixmatch_jax.runs.checkpoints import Checkpoints
 from mixmatch_jax.runs.manifest import Manifest
 from mixmatch_jax.runs.metrics import metrics_are_intact
+from mixmatch_jax.runs.result import Result
 from mixmatch_jax.support.cache import cached
 from mixmatch_jax.support.storage import as_path
 from mixmatch_jax.tabular import MixupRegressor, TableModel
@@ -148,3 +149,10 @@ def test_a_damaged_or_half_written_program_is_dropped(tmp_path):
     flip_bit(tmp_path / "flipped-cache", random.Random(0))
     drop_damaged_programs(tmp_path)
     assert [path.name for path in tmp_path.glob("*-cache")] == ["whole-cache"]
+
+
+def test_a_changed_result_is_never_shown(copy):
+    assert Result.read(copy).steps == 10
+    (copy / "result.json").write_text((copy / "result.json").read_text().replace('"steps": 10', '"steps": 11'))
+    with pytest.raises(UserError, match=r"result\.json is damaged"):
+        Result.read(copy)

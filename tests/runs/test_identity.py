@@ -1,6 +1,7 @@
 """A run's result is the result of what was asked for, whoever wrote its parts."""
 
 import csv
+import re
 import shutil
 import sys
 
@@ -11,13 +12,18 @@ import optax
 import pytest
 
 from mixmatch_jax import UserError, configure, load, train
-from mixmatch_jax.methods import METHODS, find_method
+from mixmatch_jax.config.resolve import resolve
+from mixmatch_jax.config.time_budget import Hardware
+from mixmatch_jax.core import cross_entropy
+from mixmatch_jax.methods import METHODS, Method, Outcome, find_method
 from mixmatch_jax.report import write_report
+from mixmatch_jax.runs.identity import default_workdir
+from mixmatch_jax.runs.manifest import Manifest
 from mixmatch_jax.training import probes
 from mixmatch_jax.training.probes import Code
 from tests.helpers import ROOT, Perceptron, small_config
 
-SHAPES = dict(classes=3, batch_size=4, example=(5,), model_input=(5,), params={"a/kernel": (5, 3), "a/bias": (3,)})
+SHAPES = dict(classes=3, batch_size=4, example=(5,), model_input=(5,), params={"a": {"kernel": "5 3", "bias": "3"}})
 EXAMPLE = (ROOT / "examples/entropy_minimization.py").read_text()
 
 
@@ -96,6 +102,57 @@ def test_a_model_is_known_by_what_it_computes(change):
 def test_an_optimizer_is_known_by_what_it_computes(make):
     assert not changed(Code(optimizer=make(1)), Code(optimizer=make(1)))
     assert changed(Code(optimizer=make(1)), Code(optimizer=make(2))) == ["optimizer"]
+
+
+def method_that(logits_of):
+    class Mine(Method):
+        def loss(self, networks, batch, draws, progress):
+            output = logits_of(networks, batch.labeled[None])
+            return Outcome(cross_entropy(output.logits[0], batch.targets).mean(), output.statistics)
+
+    return Mine()
+
+
+def test_edits_are_seen_at_the_images_own_size_and_in_each_call_of_the_network():
+    def traces(*ways):
+        return {Code(method_that(way)).fingerprint(SHAPES | {"example": (64, 64, 1)}).traces["method"] for way in ways}
+
+    def teacher(networks, x, twice):
+        first = networks.frozen(x).logits
+        return (out := networks.live(x))._replace(logits=out.logits + (networks.frozen(x).logits if twice else first))
+
+    cut_off = [lambda networks, x, n=n: networks.live(x.at[:, :, n:].set(0)[:, :, 1:]) for n in (33, 60)]
+    assert len(traces(*cut_off, *(lambda networks, x, n=n: teacher(networks, x, n) for n in (0, 1)))) == 4
+
+
+def test_whatever_can_train_does_so_even_if_it_cannot_be_probed(tmp_path, capsys):
+    class Unusual(nn.Module):
+        @nn.compact
+        def __call__(self, x, train):
+            gain, shift = self.param("a/pair", lambda _: (np.ones(()), np.zeros(64)))
+            x = x.reshape(-1, 4, 64).cumsum(1) if train else x
+            x = nn.BatchNorm(not train)(x.reshape(-1, 64))
+            return nn.Dense(10, kernel_init=nn.with_partitioning(nn.zeros_init(), (None, None)))(gain * x + shift)
+
+    def reading_statistics(networks, x):
+        output = networks.live(x)
+        assert "batch_stats" in output.statistics
+        return output
+
+    config = small_config(method=method_that(reading_statistics), steps=2)
+    assert train(config, tmp_path, model=Unusual(), optimizer=optax.sgd(0.1), quiet=True).steps == 2
+    assert re.findall(r"The (\w+) cannot run on made-up inputs", capsys.readouterr().err) == ["method"]
+
+
+def test_a_timed_run_does_not_take_a_value_that_was_given_for_one_that_was_chosen(digits, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    left_open = Manifest.of(configure("scratch", minutes=1), digits, None, None, None)
+    wanted = left_open._replace(config=resolve(left_open.config, digits, Hardware("cpu", 1)))
+    given = wanted._replace(config=wanted.config.replace(shift=0), automatic=("steps",))
+    for saved, is_found in ((given, False), (given._replace(automatic=wanted.automatic), True)):
+        monkeypatch.setattr(Manifest, "read", lambda _, saved=saved: saved)
+        (tmp_path / "runs/digits-mixmatch-000000").mkdir(parents=True, exist_ok=True)
+        assert default_workdir(wanted, None).endswith("000000") == is_found
 
 
 def test_after_a_library_upgrade_the_outputs_decide(method_of):

@@ -14,6 +14,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 from mixmatch_jax import Dataset, UserError, load, train
 from mixmatch_jax.methods import PseudoLabel
+from mixmatch_jax.runs.result import Result
 from mixmatch_jax.training.interrupts import Interrupted
 from tests.helpers import TINY_NETWORK, Perceptron, after_logging, flat, metric_lines, small_config, snapshot
 
@@ -103,7 +104,7 @@ def test_a_profile_is_written_and_changes_nothing(tmp_path, finished):
 
 def test_a_finished_run_is_not_repeated(tmp_path, finished):
     shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
-    assert dataclasses.asdict(run(tmp_path)) == json.loads((finished / "result.json").read_text())
+    assert run(tmp_path) == Result.read(finished)
 
 
 @pytest.mark.parametrize(
@@ -203,12 +204,7 @@ def test_a_schedule_over_the_runs_length_forbids_extending_it(tmp_path):
         run(tmp_path, method=outside_method, steps=30)
 
 
-def test_inputs_in_other_units_are_refused(tmp_path, finished, digits):
-    with pytest.raises(UserError, match="x_test reach 1, but the training values reach about 255"):
-        run(
-            tmp_path,
-            data=Dataset.from_arrays(np.uint8(digits.x_train), digits.y_train, digits.x_test / 16, digits.y_test),
-        )
+def test_inputs_in_other_units_are_refused(finished, digits):
     loaded = load(finished, model=Perceptron())
     with pytest.raises(UserError, match="same units"):
         loaded.predict(digits.x_test * 255)

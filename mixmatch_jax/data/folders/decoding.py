@@ -1,9 +1,7 @@
 """A folder of images as a data set, decoded once and kept in the cache."""
 
 import collections
-import hashlib
 import json
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -13,57 +11,74 @@ from etils import epath
 from tqdm.auto import tqdm
 
 from mixmatch_jax.data.dataset import MAX_CLASSES, UNLABELED, Dataset
-from mixmatch_jax.data.folders.images import read_images, typical_shape, white_levels
+from mixmatch_jax.data.folders.images import Decoded, read_images, shape_and_ranges
 from mixmatch_jax.data.folders.listing import Entry, Listing, list_images
-from mixmatch_jax.data.folders.near_duplicates import find_near_duplicates
+from mixmatch_jax.data.folders.near_duplicates import digests, find_near_duplicates
+from mixmatch_jax.data.folders.pixels import Ranges
+from mixmatch_jax.data.reading import PassedOver, Reading, passed_over
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.support.cache import cache_dir, cached
-from mixmatch_jax.support.storage import is_remote
+from mixmatch_jax.support.checksums import checksum
+from mixmatch_jax.support.walking import versions_of
 
-_DECODING_VERSION = 1
+_DECODING_VERSION = 2
+_PARTS = ("train", "validation", "test")
 _FEWEST_TO_HOLD_OUT_FROM = 100
 _FEWEST_IN_A_TYPICAL_CLASS = 10
 _MOST_NAMED = 10
 
 
-def open_folder(source: epath.Path, *, image_size: int, hold_out: float, quiet: bool = False) -> Dataset:
-    """Opens a folder, or a label file in one. Images are shrunk to at most `image_size` squared pixels."""
-    listing = _with_test_images(_checked(list_images(source)), hold_out)
-    versions = [_version(listing.root / entry.name) for entry in listing.train + listing.test]
-    key = _digest([_DECODING_VERSION, listing[1:], versions])
+def open_folder(source: epath.Path, reading: Reading, ranges: Ranges | None = None, quiet: bool = False) -> Dataset:
+    """Opens a folder, or a label file in one. `ranges` are those of a stored run, which keeps its scale."""
+    listing = checked_listing(source, reading)
+    entries = [getattr(listing, part) for part in _PARTS]
+    versions = versions_of(listing.root, [entry.name for some in entries for entry in some])
 
     def read(folder: Path) -> Dataset:
         details = json.loads((folder / "details.json").read_text())
-        x_train, x_test = (np.load(folder / f"{part}.npy", mmap_mode="r") for part in ("train", "test"))
-        return _as_dataset(x_train, x_test, details)
+        images = [np.load(folder / f"{part}.npy", mmap_mode="r") for part in _PARTS]
+        kept = [[some[index] for index in indices] for some, indices in zip(entries, details["kept"], strict=True)]
+        notes, passed = (
+            listing.notes + details["notes"],
+            listing.passed_over + [PassedOver(*each) for each in details["passed_over"]],
+        )
+        return as_dataset(Listing(listing.root, *kept, notes, passed), images, details["ranges"])  # type: ignore[call-arg]
 
     def build(folder: Path) -> None:
-        details = _decode(listing, image_size, folder, quiet)
-        (folder / "details.json").write_text(json.dumps(details))
+        (folder / "details.json").write_text(json.dumps(_decode(listing, reading.image_size, ranges, folder, quiet)))
 
-    return cached(cache_dir() / "folders" / _digest([str(source), image_size, hold_out])[:16], build, read, key)
-
-
-def _version(path: epath.Path) -> tuple[int, int]:
-    if is_remote(path):
-        return (remote := path.stat()).length, remote.mtime
-    try:
-        return (stat := os.stat(path)).st_size, stat.st_ctime_ns  # Unpacking an archive can restore any mtime.
-    except OSError:
-        return 0, 0  # Decoding will name it.
+    name = _digest([str(source), reading.image_size, reading.hold_out])[:16]
+    return cached(cache_dir() / "folders" / name, build, read, _digest([_DECODING_VERSION, entries, versions, ranges]))
 
 
-def _checked(listing: Listing) -> Listing:
+def checked_listing(source: epath.Path, reading: Reading) -> Listing:
+    """Lists a folder that can be trained on, with test images held out if it has none."""
+    listing = list_images(source, reading)
     classes = {entry.label for entry in listing.train} - {""}
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise UserError(
             f"{listing.root} must have labelled images of 2 to {MAX_CLASSES:,} classes, but has {len(classes):,}. "
-            "Put them in a folder for each class, such as train/cat/, or list them in labels.csv."
+            "Put them in a folder for each class, such as train/cat/, or give --data a label file."
+            + "".join(f"\nPassed over {each}." for each in listing.passed_over)
         )
-    for entry in listing.test:
+    for entry in listing.validation + listing.test:
         if entry.label not in classes:
-            raise UserError(f"{listing.root / entry.name} is a test image of {entry.label!r}, which none trains on.")
-    return listing
+            raise UserError(
+                f"{listing.root / entry.name} is to be scored as {entry.label!r}, which no image trains on."
+            )
+    return _with_test_images(listing, reading.hold_out)
+
+
+def as_dataset(listing: Listing, images: list[np.ndarray], ranges: Ranges) -> Dataset:
+    """Joins a listing with the decoded images of its training, validation and test parts."""
+    labels = {entry.label for entry in listing.train} - {""}
+    names = tuple(sorted(labels, key=lambda name: (not name.isdecimal(), name.isdecimal() and int(name), name)))
+    positions = {name: position for position, name in enumerate(names)} | {"": UNLABELED}
+    y_train, y_val, y_test = (np.array([positions[e.label] for e in getattr(listing, p)], np.int32) for p in _PARTS)
+    x_train, x_val, x_test = (x[: len(y)] for x, y in zip(images, (y_train, y_val, y_test), strict=True))
+    read: dict[str, Any] = dict(ranges=ranges, notes=tuple(listing.notes), passed_over=tuple(listing.passed_over))
+    test_names = tuple(entry.name for entry in listing.test)
+    return Dataset(x_train, y_train, x_test, y_test, names, x_val=x_val, y_val=y_val, test_names=test_names, **read)
 
 
 def _with_test_images(listing: Listing, share: float) -> Listing:
@@ -73,79 +88,101 @@ def _with_test_images(listing: Listing, share: float) -> Listing:
         by_class[entry.label].append(entry)
     by_class.pop("", None)
     sizes = list(map(len, by_class.values()))
-    if listing.test or sum(sizes) < _FEWEST_TO_HOLD_OUT_FROM or np.median(sizes) < _FEWEST_IN_A_TYPICAL_CLASS:
+    if (
+        listing.test
+        or not share
+        or sum(sizes) < _FEWEST_TO_HOLD_OUT_FROM
+        or np.median(sizes) < _FEWEST_IN_A_TYPICAL_CLASS
+    ):
         return listing
     held = {entry for some in by_class.values() for entry in sorted(some, key=_digest)[: int(share * len(some))]}
     notes = [f"There are no test images, so {len(held):,} labelled ones are held out. --hold_out 0 trains on all."]
     train = [entry for entry in listing.train if entry not in held]
-    return Listing(listing.root, train, sorted(held), listing.notes + notes) if held else listing
+    return listing._replace(train=train, test=sorted(held), notes=listing.notes + notes) if held else listing
 
 
-def _decode(listing: Listing, image_size: int, folder: Path, quiet: bool) -> dict[str, Any]:
-    """Writes train.npy and test.npy. Returns the entries of their first rows, which are the ones in use."""
-    paths = [listing.root / entry.name for entry in listing.train + listing.test]
-    shape = typical_shape(paths[: len(listing.train)], image_size)
-    if (needed := len(paths) * np.prod(shape)) > shutil.disk_usage(folder).free:
+def _decode(listing: Listing, image_size: int, ranges: Ranges | None, folder: Path, quiet: bool) -> dict[str, Any]:
+    """Writes each part's images to a file, with those that are kept first. Returns their indices, with notes."""
+    entries: list[list[Entry]] = [getattr(listing, part) for part in _PARTS]
+    root = str(listing.root)
+    paths = [[f"{root}/{entry.name}" for entry in some] for some in entries]
+    shape, own_ranges, notes = shape_and_ranges(paths[0], image_size)
+    ranges, notes = (ranges, []) if ranges else (own_ranges, notes)
+    if (needed := sum(map(len, paths)) * np.prod(shape)) > shutil.disk_usage(folder).free:
         raise UserError(
             f"The decoded images need {needed / 2**30:.1f} GiB, more than is free in {cache_dir()}. "
             "Lower --image_size, or set MIXMATCH_CACHE."
         )
-    x_train, x_test = (
-        np.lib.format.open_memmap(folder / f"{part}.npy", "w+", np.uint8, (len(entries), *shape))
-        for part, entries in {"train": listing.train, "test": listing.test}.items()
-    )
-    errors, whites = [], white_levels(paths[: len(listing.train)])
-    for row, image in enumerate(tqdm(read_images(paths, shape, whites), "Decoding", len(paths), disable=quiet or None)):
-        if isinstance(image, UserError):
-            errors.append(str(image))
-        elif row < len(x_train):
-            x_train[row] = image
-        else:
-            x_test[row - len(x_train)] = image
+
+    images, errors = [], []
+    files: list[list[Decoded]] = []
+    with tqdm(desc="Decoding", total=sum(map(len, paths)), disable=quiet or None) as bar:
+        for part, some in zip(_PARTS, paths, strict=True):
+            stored = np.lib.format.open_memmap(folder / f"{part}.npy", "w+", np.uint8, (len(some), *shape))
+            images.append(array := np.asarray(stored))  # A plain view is far quicker to index.
+            files.append(decoded := [])
+            for index, each in enumerate(read_images(some, shape, ranges, check_units=part != "train")):
+                if isinstance(each, UserError):
+                    errors.append(str(each))
+                else:
+                    array[index] = each.pixels
+                    decoded.append(each._replace(pixels=array[index]))
+                bar.update()
     if errors:
         more = [f"So it is with {len(errors) - _MOST_NAMED:,} more files."] * (len(errors) > _MOST_NAMED)
         raise UserError("\n".join(errors[:_MOST_NAMED] + more))
 
-    from_train, from_test = _overlap(listing.train, find_near_duplicates(x_train, x_test))
-    notes = [
-        f"Left {len(rows):,} images out of {part}, as they are in both training and test data, such as "
-        f"{entries[min(rows)].name}."
-        for part, entries, rows in (("training", listing.train, from_train), ("testing", listing.test, from_test))
-        if rows
-    ]
-    train, test = _compact(x_train, listing.train, from_train), _compact(x_test, listing.test, from_test)
-    return {"train": train, "test": test, "whites": whites, "notes": listing.notes + notes}
-
-
-def _overlap(train: list[Entry], copies: np.ndarray) -> tuple[set[int], set[int]]:
-    """Returns the rows to drop from training and from testing. Training gives way, unless it would lose a class."""
-    copied = set(copies[:, 0].tolist())
-    safe_classes = {""} | {entry.label for row, entry in enumerate(train) if row not in copied}
-    dropped = {row for row in copied if train[row].label in safe_classes}
-    return dropped, {test_row for row, test_row in copies.tolist() if row not in dropped}
-
-
-def _compact(images: np.ndarray, entries: list[Entry], dropped: set[int]) -> list[Entry]:
-    kept = [row for row in range(len(entries)) if row not in dropped]
-    for place, row in enumerate(kept):
-        if place != row:
-            images[place] = images[row]
-    return [entries[row] for row in kept]
-
-
-def _as_dataset(x_train: np.ndarray, x_test: np.ndarray, details: dict[str, Any]) -> Dataset:
-    labels = {label for _, label in details["train"]} - {""}
-    names = tuple(sorted(labels, key=lambda name: (not name.isdecimal(), name.isdecimal() and int(name), name)))
-    positions = {name: position for position, name in enumerate(names)} | {"": UNLABELED}
-    y_train, y_test = (
-        np.array([positions[label] for _, label in details[part]], np.int32) for part in ("train", "test")
+    notes += _check_pictures([entry for some in entries for entry in some], [each for some in files for each in some])
+    dropped = _overlaps(entries[0], images, [[each.coding for each in some] for some in files])
+    reasons = (
+        "training images that are also test images",
+        "validation images that are also trained on",
+        "test images that are a class's only training images",
     )
-    counts = [f"{name} {count:,}" for name, count in zip(names, np.bincount(y_train[y_train >= 0]), strict=True)]
-    summary = f"Labelled images: {', '.join(counts[:_MOST_NAMED])}{' and more' * (len(names) > _MOST_NAMED)}."
-    extras = dict(test_names=tuple(name for name, _ in details["test"]), whites=details["whites"])
-    extras["notes"] = (*details["notes"], summary)
-    return Dataset(x_train[: len(y_train)], y_train, x_test[: len(y_test)], y_test, names, **extras)
+    names = {
+        reason: [some[index].name for index in gone]
+        for reason, some, gone in zip(reasons, entries, dropped, strict=True)
+    }
+    kept = [_compact(array, gone) for array, gone in zip(images, dropped, strict=True)]
+    return {"kept": kept, "ranges": ranges, "notes": notes, "passed_over": passed_over(names)}
+
+
+def _check_pictures(entries: list[Entry], files: list[Decoded]) -> list[str]:
+    """Stops if reading has erased the differences between files. Returns notes on what else stands out."""
+    by_picture, remarks, conflicts = collections.defaultdict(list), collections.defaultdict(list), []
+    for index, digest in enumerate(digests(each.pixels for each in files).tolist()):
+        by_picture[digest].append(index)
+        remarks[files[index].remark].append(entries[index].name)
+    for alike in (alike for alike in by_picture.values() if len(alike) > 1):
+        distinct = list({files[index].checksum: entries[index].name for index in alike}.values())
+        labels = {entries[index].label: entries[index].name for index in alike if entries[index].label}
+        if len(distinct) > 2 and (len(labels) > 1 or 10 * len(distinct) > len(entries)):
+            raise UserError(
+                f"{len(distinct):,} different files, such as {distinct[0]} and {distinct[1]}, decode to one "
+                "picture. What tells them apart may be outside the centre, in a later frame, or too small for "
+                "--image_size. Crop or convert them, or remove them if they are blank."
+            )
+        conflicts += [" and ".join(list(labels.values())[:2])] * (len(labels) > 1)
+    notes = [f"{remark} in {len(names):,} files, such as {names[0]}." for remark, names in remarks.items() if remark]
+    return notes + [f"{len(conflicts):,} pictures occur under two labels, such as {first}." for first in conflicts[:1]]
+
+
+def _overlaps(train: list[Entry], images: list[np.ndarray], codings: list[list[Any]]) -> list[set[int]]:
+    """Returns the indices to drop from each part. Training gives way to testing, unless it would lose a class."""
+    validation_pairs, pairs = (find_near_duplicates(images[0], codings[0], images[p], codings[p]) for p in (1, 2))
+    copied = {index for index, _ in pairs}
+    safe_classes = {""} | {entry.label for index, entry in enumerate(train) if index not in copied}
+    dropped = {index for index in copied if train[index].label in safe_classes}
+    return [dropped, *({other for index, other in some if index not in dropped} for some in (validation_pairs, pairs))]
+
+
+def _compact(images: np.ndarray, dropped: set[int]) -> list[int]:
+    kept = [index for index in range(len(images)) if index not in dropped]
+    for place, index in enumerate(kept):
+        if place != index:
+            images[place] = images[index]
+    return kept
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+    return checksum(json.dumps(value).encode())

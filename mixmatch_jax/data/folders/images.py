@@ -1,149 +1,149 @@
-"""Image files as people have them, read into RGB arrays of one shape."""
+"""Many image files at once: their shape, their range of values, and reading them on every core."""
 
 import collections
 import contextlib
 import io
 import itertools
 import os
-import threading
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 import joblib
 import numpy as np
-from etils import epath
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
+from mixmatch_jax.data.folders.pixels import Picture, Ranges, as_pixels, decode
+from mixmatch_jax.data.units import SAMPLED_VALUES, Units
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.support.walking import read_bytes
+
+Outcome = TypeVar("Outcome")
 
 # HEIC is listed so that a phone's photos are refused by name, not passed over.
-SUFFIXES = (".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm")
-SUFFIXES += (".png", ".ppm", ".tif", ".tiff", ".webp")  # type: ignore[assignment]
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "JPEG2000", "AVIF")  # None starts another program.
-_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif")
+_SUFFIXES += (".tif", ".tiff", ".gif", ".bmp", ".jp2", ".pbm", ".pgm", ".ppm")
 _FILES_PER_TASK = 16
 _TINY_FILE_BYTES = 8192
-_SAMPLED_FOR_SHAPE = 200
+_SAMPLED_FILES = 200
 _MOST_ELONGATED = 4
 
-Whites = dict[str, float]  # The value of white in deep grey images: of integers under "I", of floats under "F".
+
+class Decoded(NamedTuple):
+    """One file's pixels, with what is known of the file."""
+
+    pixels: np.ndarray
+    checksum: int
+    coding: tuple[tuple[int, int], str]  # Its size and `Picture.coding`.
+    remark: str  # What was done to it that the user should know, if anything.
 
 
 def is_image(name: str) -> bool:
     """Goes by the file's extension."""
-    return name.lower().endswith(SUFFIXES)
+    return name.lower().endswith(_SUFFIXES)
 
 
-def read_image(path: epath.Path, shape: Sequence[int], whites: Whites | None = None) -> np.ndarray:
-    """Returns uint8 pixels of `[height, width, 1 or 3]`: upright, on white, and cropped about the centre to fit."""
-    height, width, channels = shape
-    with _opened(path) as image:
-        image.draft(None, (2 * max(height, width),) * 2)  # A large JPEG decodes several times faster when shrunk.
-        ImageOps.exif_transpose(image, in_place=True)
-        # Pillow copies an image even where nothing changes, and that counts for a tiny one.
-        if image.mode != (mode := "L" if channels == 1 else "RGB") or image.has_transparency_data:
-            image = _on_white(_to_eight_bits(image, whites or {})).convert(mode)
-        if image.size != (width, height):
-            image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
-        return np.asarray(image).reshape(shape)
+def read_images(
+    paths: Iterable[str], shape: Sequence[int], ranges: Ranges, *, check_units: bool = True
+) -> Iterator[Decoded | UserError]:
+    """Yields each file as uint8 pixels of `[height, width, 1 or 3]`, or else its error."""
+
+    def read(path: str) -> Decoded:
+        with _named(path):
+            picture = decode(contents := read_bytes(path), max(shape[:2]))
+            pixels = as_pixels(picture, shape, ranges)
+        if picture.depth and ranges and check_units:
+            Units(*ranges.get(picture.depth) or next(iter(ranges.values()))).check(picture.colors[None], path)
+        remark = "Only the first frame was read" if picture.frames > 1 else ""
+        remark = "Deep pixels were scaled by their own values" if picture.depth and not ranges else remark
+        return Decoded(pixels, zlib.crc32(contents), (picture.size, picture.coding), remark)
+
+    return _map_files(read, paths)
 
 
-def read_images(paths: Iterable[epath.Path], shape: Sequence[int], whites: Whites) -> Iterator[np.ndarray | UserError]:
-    """Reads on every core, in order and only a little ahead. A file that cannot be read yields its error."""
-
-    def read_some(some: list[epath.Path]) -> list[np.ndarray | UserError]:
-        results: list[np.ndarray | UserError] = []
-        with one_at_a_time if _is_tiny(some[0]) else contextlib.nullcontext():
-            for path in some:
-                try:
-                    results.append(read_image(path, shape, whites))
-                except UserError as error:
-                    results.append(UserError(str(error)))  # Without the traceback, which holds on to the file.
-        return results
-
-    remaining, workers, one_at_a_time = iter(paths), joblib.cpu_count(), threading.Lock()
-    with ThreadPoolExecutor(workers) as pool:
-        tasks = (
-            pool.submit(read_some, some) for some in iter(lambda: [*itertools.islice(remaining, _FILES_PER_TASK)], [])
-        )
-        ahead = collections.deque(itertools.islice(tasks, 2 * workers))
-        while ahead:
-            ahead.extend(itertools.islice(tasks, 1))
-            yield from ahead.popleft().result()
-
-
-def _is_tiny(path: epath.Path) -> bool:
-    """Reading such a file is mostly Python, so threads that share the work take twice as long as one."""
-    return os.path.isfile(path) and os.path.getsize(path) < _TINY_FILE_BYTES
-
-
-def typical_shape(paths: Sequence[epath.Path], largest_side: int) -> tuple[int, int, int]:
-    """Returns the images' median size and proportions, shrunk to at most the area of a square of that side."""
-    sizes = []
-    for path in paths[:: -(-len(paths) // _SAMPLED_FOR_SHAPE)]:
-        with contextlib.suppress(UserError), _opened(path) as image:
-            sideways = image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
-            sizes.append(image.size if sideways else image.size[::-1])
-    heights, widths = np.array(sizes or [(largest_side, largest_side)], float).T
+def shape_and_ranges(
+    paths: Sequence[str], largest_side: int
+) -> tuple[tuple[int, int, int], dict[str, Units], list[str]]:
+    """Returns the shape that training images are brought to, the range of any deep ones, and notes on that."""
+    sampled = [
+        each for each in _map_files(_measure, paths[:: -(-len(paths) // _SAMPLED_FILES)]) if isinstance(each, _Measures)
+    ]
+    heights, widths = np.array([each.size for each in sampled] or [(largest_side, largest_side)], float).T
     side = min(np.median(np.sqrt(heights * widths)), largest_side)
     # A mixture of portraits and landscapes gives a square.
     stretch = np.sqrt(np.exp(np.log(heights / widths).mean()).clip(1 / _MOST_ELONGATED, _MOST_ELONGATED))
-    return max(round(side * stretch), 1), max(round(side / stretch), 1), 3
+    shape = max(round(side * stretch), 1), max(round(side / stretch), 1), 3
 
-
-def white_levels(paths: Sequence[epath.Path]) -> Whites:
-    """Deep files do not say how many of their bits are in use, so the brightest of a data set decides for all."""
-
-    def levels_in(some: Sequence[epath.Path]) -> Whites:
-        whites: Whites = {}
-        for path in some:
-            with contextlib.suppress(UserError), _opened(path) as image:
-                if (kind := image.mode[0]) in "IF":
-                    whites[kind] = max(whites.get(kind, 0), _least_white(image))
-        return whites
-
-    return levels_in(paths[:: -(-len(paths) // _SAMPLED_FOR_SHAPE)]) and levels_in(paths)
-
-
-@contextlib.contextmanager
-def _opened(path: epath.Path) -> Iterator[Image.Image]:
-    try:
-        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:  # type: ignore[arg-type]
-            yield image
-    except Image.DecompressionBombError:
-        raise UserError(
-            f"{path} is over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. Shrink it."
-        ) from None
-    except Image.UnidentifiedImageError:
-        raise UserError(f"{path} is not an image in a known format. Save it as JPEG or PNG, or remove it.") from None
-    except Exception as error:  # Pillow's decoders raise many kinds.
-        raise UserError(f"{path} cannot be read ({error}). Replace or remove it.") from None
-
-
-def _to_eight_bits(image: Image.Image, whites: Whites) -> Image.Image:
-    """Pillow would clip deep grey images at 255."""
-    if image.mode[0] not in "IF":
-        return image
-    white = whites.get(image.mode[0]) or _least_white(image)
-    return Image.fromarray(
-        np.round(np.nan_to_num(np.asarray(image, np.float32)).clip(0, white) * (255 / white)).astype(np.uint8)
-    )
-
-
-def _least_white(image: Image.Image) -> float:
-    brightest = float(np.nan_to_num(np.asarray(image, np.float32), posinf=0).max())
-    if image.mode == "F" and brightest < 2:  # Filters overshoot 1 a little.
-        return 1
-    return next((white for white in (255, 4095, 65535) if brightest <= white), brightest)
-
-
-def _on_white(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data:
-        return image
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    by_depth, ranges, notes = collections.defaultdict(list), {}, []
+    if any(each.depth for each in sampled):
+        for each in _map_files(lambda path: _measure(path, SAMPLED_VALUES // len(paths)), paths):
+            if isinstance(each, _Measures) and each.depth and len(each.values):
+                by_depth[each.depth].append(each.values)
+    for depth, some in by_depth.items():
+        values = np.concatenate(some)
+        low, high, _ = ranges[depth] = Units.of_values(values, np.array(list(map(np.ptp, some))))
+        wild = [f"{value:g}" for value in (values.min(), values.max()) if not low <= value <= high]
+        notes.append(
+            f"The pixels of {len(some):,} deep images were scaled from their range of {low:g} to {high:g}."
+            + f" Values as far out as {' and '.join(wild)} are taken for no data, and clipped." * bool(wild)
+        )
+    return shape, ranges, notes
 
 
 def as_png(pixels: np.ndarray) -> bytes:
     """Encodes uint8 `[height, width, channels]` pixels."""
     Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]).save(buffer := io.BytesIO(), "png")
     return buffer.getvalue()
+
+
+class _Measures(NamedTuple):
+    size: tuple[int, int]
+    depth: str | None
+    values: np.ndarray  # Of a deep image: some of its distinct values, and both extremes.
+
+
+def _measure(path: str, count: int = 0) -> _Measures:
+    with _named(path):
+        picture: Picture = decode(read_bytes(path), 1)
+    values = np.unique(picture.colors).astype(np.float64) if picture.depth and count else np.empty(0)
+    values = values[np.isfinite(values)]
+    return _Measures(picture.size, picture.depth, np.append(values[:: len(values) // (count + 1) + 1], values[-1:]))
+
+
+def _map_files(job: Callable[[str], Outcome], paths: Iterable[str]) -> Iterator[Outcome | UserError]:
+    """Works on every core, in order and only a little ahead. A file that cannot be read yields its error."""
+
+    def on_each(some: list[str]) -> list[Outcome | UserError]:
+        results: list[Outcome | UserError] = []
+        for path in some:
+            try:
+                results.append(job(path))
+            except UserError as error:
+                results.append(UserError(str(error)))  # Without the traceback, which holds on to the file.
+        return results
+
+    remaining, workers = iter(paths), joblib.cpu_count()
+    ahead: collections.deque[Callable[[], list[Outcome | UserError]]] = collections.deque()
+    with ThreadPoolExecutor(workers) as pool:
+        while some := list(itertools.islice(remaining, _FILES_PER_TASK)):
+            # Reading a tiny file is mostly Python, so threads that share such work take twice as long as one.
+            is_tiny = os.path.isfile(some[0]) and os.path.getsize(some[0]) < _TINY_FILE_BYTES
+            ahead.append(on_each(some).copy if is_tiny else pool.submit(on_each, some).result)
+            if len(ahead) > 2 * workers:
+                yield from ahead.popleft()()
+        for results in ahead:
+            yield from results()
+
+
+@contextlib.contextmanager
+def _named(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise UserError(f"{path} is over the limit of {limit:,} pixels. Shrink it.") from None
+    except Image.UnidentifiedImageError:
+        raise UserError(f"{path} is not an image in a known format. Save it as JPEG or PNG, or remove it.") from None
+    except Exception as error:  # The decoders raise many kinds.
+        raise UserError(f"{path} cannot be read ({error}). Replace or remove it.") from None

@@ -1,143 +1,178 @@
-"""A CSV file that gives images their labels. Its rows are recognised by the images that they name."""
+"""What a label file says of each image. Its columns are settled by the rules in docs/data.md, or by flags."""
 
+import ast
 import collections
-import csv
-import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
-from etils import epath
-
 from mixmatch_jax.data.folders.images import is_image
-from mixmatch_jax.errors import UserError
-from mixmatch_jax.support.text import MISSING, SEPARATORS, folded, from_cell, read_text
+from mixmatch_jax.data.folders.label_table import FILE_TITLES, LABEL_TITLES, LabelTable, NoLabels, parse_table
+from mixmatch_jax.data.folders.matching import Finder
+from mixmatch_jax.data.reading import Reading
+from mixmatch_jax.data.vocabulary import NO_LABEL, SPLITS
+from mixmatch_jax.errors import UserError, unknown_name
+from mixmatch_jax.support.text import folded, spelling
 
-PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-PARTS |= dict.fromkeys(("val", "valid", "validation"), "validation")
-PARTS |= dict.fromkeys(("unlabeled", "unlabelled"), "unlabeled")
-_NO_LABEL = (*MISSING, "-1", "-1.0", "unlabeled", "unlabelled")
-_FILE_TITLES = re.compile(r"file|image|img|path|input|photo|picture|name|^id$")
-_LABEL_TITLES = ("label", "labels", "class", "category", "target")
-_ROWS_SAMPLED = 200
-
-Rows = list[tuple[int, list[str]]]  # With their line numbers.
+_SPLIT_TITLES = ("split", "subset", "partition")
+_ANNOTATION_TITLES = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time")  # Label Studio's.
+_FEWEST_TO_JUDGE = 20
 
 
 class Listed(NamedTuple):
     """What a label file says of one image."""
 
-    label: str
-    split: str
-    line: int
+    label: str  # As it is written, which may mean that there is none.
+    split: str  # A value of `SPLITS`, or "".
+    where: str  # The file and the line.
 
 
-def read_label_file(path: epath.Path, images: Sequence[str]) -> dict[str, Listed]:
-    """Returns what the file says of each image that it names. `images` are paths relative to its folder."""
-    finder, text = _Finder(images), read_text(path)
-    try:
-        readings = [_rows(text, separator) for separator in SEPARATORS]
-    except csv.Error as error:
-        raise UserError(f"{path} is not a CSV file ({error}).") from None
-    rows = max(readings, key=lambda rows: sum(len(row) > 1 and finder.is_in(row) for _, row in rows[:_ROWS_SAMPLED]))
-    first = next((number for number, (_, row) in enumerate(rows) if len(row) > 1 and finder.is_in(row)), None)
-    if first is None:
-        raise UserError(f"{path} names none of the images in {path.parent}. It needs a file and a label on each line.")
-    # The nearest line above that has several cells is the header. Any others are titles.
-    above = [number for number, (_, row) in enumerate(rows[:first]) if sum(map(bool, row)) > 1]
-    titled = [number for number in above if set(map(folded, rows[number][1])) & set(_LABEL_TITLES)]
-    header_at = (titled or [number for number in above if not any(map(is_image, rows[number][1]))] or [-1])[-1]
-    header = list(map(folded, rows[header_at][1])) if header_at >= 0 else []
-    if (
-        header
-        and not titled
-        and any(
-            set(header) & set(map(folded, row)) - {""} for _, row in rows[first:][:_ROWS_SAMPLED] if finder.is_in(row)
+def read_label_file(
+    name: str, text: str, finder: Finder, reading: Reading, *, needs_title: bool = False
+) -> tuple[list[tuple[str, Listed]], str]:
+    """Returns each row's image with what is said of it, and a note on the columns that were used.
+
+    With `needs_title`, a column holds labels only if its title says so.
+    """
+    columns = _Columns(name, table := parse_table(name, text, finder))
+    files = columns.chosen(reading.file_column, "--file_column") or columns.of_files(finder)
+    splits = columns.of_splits(files)
+    labels = columns.chosen(reading.label_column, "--label_column") or columns.of_labels(files + splits, needs_title)
+
+    listed = []
+    for line, row in table.rows:
+        cells, where = collections.defaultdict(str, enumerate(row)), f"{name}, line {line}"
+        if "\n" in cells[files[0]] + cells[labels[0]]:
+            raise UserError(f"{name}: a quotation mark at or above line {line} is never closed.")
+        if table.header and any(row[len(table.header) :]):
+            raise UserError(f"{where}: more cells than the header has. Quote a label that has a separator.")
+        if len(found := finder.find(cells[files[0]])) != 1:
+            problem = f"could be {found[0]} or {found[1]}. Give its folder" if found else "is no image of the source"
+            raise UserError(f"{where}: {cells[files[0]]!r} {problem}.")
+        split = folded(cells[splits[0]]) if splits else ""
+        if split and split not in SPLITS:
+            raise UserError(f"{where}: the split must be train, validation or test, not {split!r}.")
+        tags = (
+            _tags(cells[labels[0]])
+            if len(labels) == 1
+            else [table.header[i] for i in labels if spelling(cells[i]) == "1"]
         )
-    ):
-        header_at, header = header_at - 1, []  # It has a label, so it is a row whose image is missing.
-    start = min([first, *(number for number in above if number > header_at)])
-    body = [(line, row) for line, row in rows[start:] if list(map(folded, row)) != header]
-    file_column, label_column, split_column = _columns(path, header, body, finder)
+        if len(tags) > 1:
+            raise UserError(f"{where}: an image takes one label, but this has {tags[0]!r} and {tags[1]!r}.")
+        listed.append((found[0], Listed("".join(tags), SPLITS.get(split, ""), where)))
 
-    listed: dict[str, Listed] = {}
-    for line, row in body:
-        cells = collections.defaultdict(str, enumerate(row))
-        if "\n" in cells[file_column] + cells[label_column]:
-            raise UserError(f"{path}: a quotation mark at or above line {line} is never closed.")
-        if header and any(row[len(header) :]):
-            raise UserError(f"{path}, line {line}: more cells than the header has. Quote a label that has a separator.")
-        if len(found := finder.find(cells[file_column])) != 1:
-            problem = (
-                f"could be {found[0]} or {found[1]}. Give its folder" if found else f"is no image in {path.parent}"
+    used = f"column {columns.describe(labels)}" if len(labels) == 1 else f"{len(labels)} one-hot columns"
+    note = f"{name} has {len(listed):,} rows, with files in column {columns.describe(files)} and labels in {used}."
+    if joined := _joined_tags({row.label for _, row in listed}):
+        problem = f"{joined!r} looks like several tags, but an image takes one label"
+        if not reading.label_column:
+            raise UserError(f"{name}: {problem}. If it is one class, give --label_column {columns.describe(labels)}.")
+        note += f" {problem}, so it is a class of its own."
+    return listed, note
+
+
+class _Columns:
+    """Each method returns places in a row. Where the rules leave several, it names them and the flag."""
+
+    def __init__(self, name: str, table: LabelTable) -> None:
+        width = max([len(table.header), *(len(row) for _, row in table.rows)])
+        self._name, self._header = name, table.header + [""] * (width - len(table.header))
+        self._titles = list(map(folded, self._header))
+        self._cells = [
+            [row[place] for _, row in table.rows if place < len(row) and row[place]] for place in range(width)
+        ]
+        used = [place for place in range(width) if self._cells[place] or self._titles[place] in LABEL_TITLES]
+        # Beside titled ones, a column without a title is an index, as pandas writes it.
+        titled = [place for place in used if self._titles[place]]
+        self._used = titled if len(titled) > 1 else used
+
+    def describe(self, places: list[int]) -> str:
+        return " and ".join(repr(self._header[place]) if self._titles[place] else str(place + 1) for place in places)
+
+    def chosen(self, column: str, flag: str) -> list[int]:
+        if not column:
+            return []
+        if folded(column) in self._titles:
+            return [self._titles.index(folded(column))]
+        if column.isdecimal() and 1 <= int(column) <= len(self._titles):
+            return [int(column) - 1]
+        numbers = map(str, range(1, len(self._titles) + 1))
+        raise NoLabels(
+            f"{self._name}: {unknown_name(flag, column, filter(None, self._header) if any(self._titles) else numbers)}"
+        )
+
+    def of_files(self, finder: Finder) -> list[int]:
+        """File names with extensions go before a title, and a title before ids that happen to fit."""
+        titled = self._where(lambda title, _: bool(FILE_TITLES.fullmatch(title)))
+        with_extension = self._where(
+            lambda _, cells: any(is_image(cell) or is_image(cell.partition("?")[0]) for cell in cells)
+        )
+        found = [place for place in with_extension if place in titled] or with_extension
+        if not found:
+            fitting = self._where(lambda title, cells: title not in LABEL_TITLES and any(map(finder.find, cells)))
+            named = [place for place in titled if self._titles[place] != "name" or place in fitting]
+            found = named or [i for i in fitting if len(set(self._cells[i])) == len(self._cells[i])] or fitting
+        if not found:
+            raise NoLabels(f"{self._name} names none of the images beside or below it. Give --file_column.")
+        if len(found) > 1:
+            raise UserError(
+                f"In {self._name}, columns {self.describe(found)} may each name the images. Give --file_column."
             )
-            raise UserError(f"{path}, line {line}: {cells[file_column]!r} {problem}.")
-        entry = Listed(
-            "" if folded(cells[label_column]) in _NO_LABEL else cells[label_column], cells[split_column], line
+        return found
+
+    def of_splits(self, taken: list[int]) -> list[int]:
+        by_cells = self._where(
+            lambda title, cells: title not in LABEL_TITLES and set(map(folded, set(cells))) <= SPLITS.keys()
         )
-        earlier = listed.get(found[0], entry)
-        if entry.label and earlier.label and folded(entry.label) != folded(earlier.label):
-            raise UserError(f"{path}: lines {earlier.line} and {line} give {found[0]} different labels.")
-        if folded(entry.split) != folded(earlier.split):
-            raise UserError(f"{path}: lines {earlier.line} and {line} put {found[0]} in different splits.")
-        listed[found[0]] = earlier if earlier.label else entry
-    return listed
+        found = self._where(lambda title, _: title in _SPLIT_TITLES) or by_cells
+        return [place for place in found if place not in taken][:1]
+
+    def of_labels(self, taken: list[int], needs_title: bool) -> list[int]:
+        """Returns one column, or several that are one-hot."""
+        others = [place for place in self._used if place not in taken]
+        if "annotation_id" in self._titles:
+            others = [place for place in others if self._titles[place] not in _ANNOTATION_TITLES]
+        found = [place for place in others if self._titles[place] in LABEL_TITLES]
+        if not any(self._titles) and self._name.endswith("val_annotations.txt"):
+            return others[:1]  # Tiny ImageNet's other columns are a box.
+        if not found and needs_title:
+            raise NoLabels(f"{self._name} has no column titled label. To take labels from it, give --label_column.")
+        is_binary = all(set(map(spelling, set(self._cells[place]))) <= {"0", "1"} for place in others)
+        if not found and len(others) > 1 and any(self._titles) and is_binary:
+            return others
+        if len(found or others) > 1:
+            choices = self.describe((found or others)[:5])
+            raise UserError(
+                f"Cannot tell which column of {self._name} holds the labels, of {choices}. Give --label_column."
+            )
+        if not found and (
+            not others or len(set(self._cells[others[0]])) == len(self._cells[others[0]]) >= _FEWEST_TO_JUDGE
+        ):
+            raise NoLabels(f"{self._name} has no column of classes: none whose values recur. Give --label_column.")
+        return found or others
+
+    def _where(self, holds: Callable[[str, list[str]], bool]) -> list[int]:
+        return [place for place in self._used if holds(self._titles[place], self._cells[place])]
 
 
-class _Finder:
-    """Finds an image by the end of its path, with or without its extension, in any case."""
-
-    def __init__(self, images: Sequence[str]) -> None:
-        self._exact = set(images)
-        self._by_name = collections.defaultdict(list)
-        for image in images:
-            name = folded(image.rpartition("/")[2])
-            self._by_name[name].append(image)
-            self._by_name[name.rpartition(".")[0]].append(image)
-
-    def find(self, cell: str) -> list[str]:
-        written = cell.replace("\\", "/").removeprefix("./")
-        if written in self._exact:
-            return [written]
-        *folders, name = folded(written).split("/")
-
-        def shared_folders(image: str) -> int:
-            pairs = list(zip(folded(image).split("/")[-2::-1], folders[::-1], strict=False))
-            return len(pairs) if all(own == given for own, given in pairs) else -1
-
-        shared = {image: shared_folders(image) for image in self._by_name.get(name, [])}
-        return [image for image, count in shared.items() if count == max(0, *shared.values())]
-
-    def is_in(self, row: list[str]) -> bool:
-        return any(map(self.find, row))
+def _tags(cell: str) -> list[str]:
+    """A cell may be a list, as Python, JSON and Label Studio write one."""
+    if cell.startswith(("[", '{"choices"')):
+        try:
+            value = ast.literal_eval(cell)
+            return list(map(str, value["choices"] if isinstance(value, dict) else value))
+        except (ValueError, SyntaxError, TypeError):
+            pass
+    return [cell]
 
 
-def _rows(text: str, separator: str) -> Rows:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    rows = ((reader.line_num, list(map(from_cell, row))) for row in reader)
-    return [(line, row) for line, row in rows if any(row)]
-
-
-def _columns(path: epath.Path, header: list[str], body: Rows, finder: _Finder) -> tuple[int, int, int]:
-    """Returns the columns of the files, the labels and the splits. The last is -1 if there is none."""
-    used = sorted({column for _, row in body for column, cell in enumerate(row) if cell})
-    titles = collections.defaultdict(str, enumerate(header))
-
-    def names_files(column: int) -> tuple[int, bool, bool]:
-        cells = {row[column] for _, row in body[:_ROWS_SAMPLED] if column < len(row)}
-        # Row numbers can look like names without an extension.
-        found = sum(1 + is_image(cell) for cell in cells if finder.find(cell))
-        return found, bool(_FILE_TITLES.search(titles[column])), bool(titles[column])
-
-    def names_splits(column: int) -> bool:
-        values = {folded(row[column]) for _, row in body if column < len(row)} - {""}
-        return titles[column] == "split" or (titles[column] not in _LABEL_TITLES and values <= PARTS.keys())
-
-    file_column = max(used, key=names_files)
-    split_column = next(filter(names_splits, used), -1)
-    titled = [column for column, title in enumerate(header) if title in _LABEL_TITLES and column != file_column]
-    others = titled or [column for column in used if column not in (file_column, split_column)]
-    untitled = [column for column in others if header and not titles[column]]  # Such as pandas' index.
-    if len(others := [column for column in others if column not in untitled] or others) != 1:
-        raise UserError(f"Cannot tell which column of {path} holds the labels. Title that one, and no other, 'label'.")
-    return file_column, others[0], split_column
+def _joined_tags(labels: set[str]) -> str | None:
+    """Returns a label whose parts are all labels too, are another label's in another order, or recur around ; or |."""
+    parts = {label: frozenset(re.split(r"[ ;,|]+", label)) for label in set(map(folded, labels)) - NO_LABEL}
+    alike = collections.Counter(parts.values())
+    listed = collections.Counter(part.strip() for label in parts for part in re.split("[;|]", label))
+    for label in sorted(label for label in parts if len(parts[label]) > 1):
+        recurs = any(listed[part.strip()] > 1 for part in re.split("[;|]", label))
+        if parts[label] <= parts.keys() or alike[parts[label]] > 1 or (recurs and re.search("[;|]", label)):
+            return label
+    return None

@@ -1,19 +1,27 @@
-"""Which of a folder's images are labelled, unlabelled and for testing."""
+"""Which of a folder's images are labelled, unlabelled, for validation and for testing."""
 
+import bisect
+import collections
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from etils import epath
 
 from mixmatch_jax.data.folders.images import is_image
-from mixmatch_jax.data.folders.label_file import PARTS, read_label_file
+from mixmatch_jax.data.folders.label_file import Listed, read_label_file
+from mixmatch_jax.data.folders.label_table import NoLabels
+from mixmatch_jax.data.folders.layout import Folder, Layout, Place
+from mixmatch_jax.data.folders.matching import Finder
+from mixmatch_jax.data.reading import PassedOver, Reading, passed_over
+from mixmatch_jax.data.vocabulary import FILLERS, NO_LABEL, SPLITS, split_named_by, words_in
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.support.storage import names_in
-from mixmatch_jax.support.text import folded
+from mixmatch_jax.support.text import folded, read_text, spelling
+from mixmatch_jax.support.walking import is_hidden, walk
 
-_HIDDEN = (".", "__MACOSX", "@eaDir")
-_DEEPEST = 20
+LABEL_FILES = (".csv", ".tsv", ".json", ".jsonl", ".txt")
+_LABEL_FILE_WORDS = {"label", "labels", "classes", "metadata", "annotations", *SPLITS, *FILLERS}
+_MASK_FILE = re.compile(r"(.*)[_-](mask|seg|segmentation|gt)(_\d+)?", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -28,95 +36,201 @@ class Listing(NamedTuple):
 
     root: epath.Path
     train: list[Entry]
+    validation: list[Entry]
     test: list[Entry]
     notes: list[str]  # What the user should know of how the folder was read.
+    passed_over: list[PassedOver]
 
 
-def files_in(folder: epath.Path, prefix: str = "") -> Iterator[str]:
-    """Yields the paths within a folder in sorted order, without hidden files. Links are followed."""
-    if prefix.count("/") > _DEEPEST:
-        raise UserError(f"{folder} is over {_DEEPEST} folders deep. Does a link lead back to its own folder?")
-    for name in sorted(names_in(folder)):
-        if name.startswith(_HIDDEN):
-            continue
-        if not is_image(name) and (folder / name).is_dir():
-            yield from files_in(folder / name, f"{prefix}{name}/")
-        else:
-            yield prefix + name
-
-
-def list_images(source: epath.Path) -> Listing:
+def list_images(source: epath.Path, reading: Reading) -> Listing:
     """Takes a folder, or a label file that lies in one."""
     root = source if source.is_dir() else source.parent
-    files = list(files_in(root))
-    images = [name for name in files if is_image(name)]
+    unused: dict[str, list[str]] = collections.defaultdict(list)
+    images, others = _sort_files(walk(root), unused)
     if not images:
-        raise UserError(f"{root} holds no images.")
-    label_file = (
-        next((root / name for name in files if folded(name) == "labels.csv"), None) if root == source else source
-    )
-    listed = read_label_file(label_file, images) if label_file else {}
+        raise UserError(f"{root} holds no images" + (f", only files such as {others[0]}." if others else "."))
+    layout = Layout(by_folder := _by_folder(images), reading.class_depth)
+    places = {name: place for folder, names in by_folder.items() for place in [layout.place(folder)] for name in names}
+    for name in _masks(places):
+        unused["masks and annotations"].append(name)
+        del places[name]
 
-    notes: list[str] = []
-    places = _places(root, images, bool(listed))
-    classes = _class_folders(places, {name: row.label for name, row in listed.items()})
-    if passed := sorted({folder for name, (_, folder) in places.items() if name not in listed} - classes - {""}):
-        notes.append(f"No row of the label file has the label {passed[0]!r}, so that folder is not taken for a class.")
-    by_part: dict[str, list[Entry]] = {part: [] for part in PARTS.values()}
-    spellings: dict[str, str] = {}
-    for name, (part, folder) in sorted(places.items(), key=lambda item: item[1][0] != "train"):
-        label = folder if folder in classes else ""
-        if row := listed.get(name):
-            label = row.label or label
-            if row.split and folded(row.split) not in PARTS:
-                raise UserError(f"{label_file}, line {row.line}: the split must be train or test, not {row.split!r}.")
-            part = PARTS.get(folded(row.split), part)
-        by_part[part].append(Entry(name, spellings.setdefault(_spelling(label), label)))
+    named = [] if root == source else [source.name]
+    listed, notes, read = _read_label_files(root, named, others, places, reading, unused)
+    unused["files that are not images"] = [name for name in others if name not in read]
+    classes = _class_folders(layout, places, listed, reading, notes)
+    labels = _labels(places, classes, listed, notes)
 
-    if others := [name for name in files if not is_image(name) and root / name != label_file]:
-        notes.append(f"Passed over {len(others):,} files that are not images, such as {others[0]}.")
-    scored = [[entry for entry in by_part[part] if entry.label] for part in ("test", "validation")]
-    if unused := len(by_part["test"]) + len(by_part["validation"]) - len(test := scored[0] or scored[1]):
-        notes.append(f"Left out {unused:,} images: test images without a label, or validation beside test images.")
-    return Listing(root, sorted(by_part["train"] + by_part["unlabeled"]), sorted(test), notes)
+    parts: dict[str, list[Entry]] = {"train": [], "validation": [], "test": []}
+    for name, place in sorted(places.items()):
+        split = (listed[name].split if name in listed else "") or place.split
+        if split == "prediction" or (split in ("test", "validation") and not labels[name]):
+            unused["images to predict" if split == "prediction" else f"{split} images without a label"].append(name)
+        else:
+            parts[split if split in parts else "train"].append(Entry(name, labels[name]))
+    if parts["validation"] and not parts["test"]:
+        notes.append("No test image has a label, so the validation images are the test set.")
+        parts["validation"], parts["test"] = [], parts["validation"]
+    return Listing(root, parts["train"], parts["validation"], parts["test"], notes, passed_over(unused))
 
 
-def _places(root: epath.Path, images: list[str], has_label_file: bool) -> dict[str, tuple[str, str]]:
-    """Returns the part of the data that each file is in, and the folder that might name its class."""
-    paths = {name: name.split("/")[:-1] for name in images}
-    nesting = {folders[0] for folders in paths.values() if len(folders) > 1}
-    parts = {top: _part_named_by(top) for top in {folders[0] for folders in paths.values() if folders}}
-    has_train = any(part == "train" and (top in nesting or has_label_file) for top, part in parts.items())
-    for top, part in parts.items():
-        if has_train and not part and not has_label_file:
-            raise UserError(f"Cannot tell what {root / top} holds. Name it unlabeled or test, or move it into train.")
-        if not (has_train or top in nesting or part == "unlabeled" or PARTS.get(folded(top)) in ("test", "validation")):
-            parts[top] = ""  # A class, such as train or test_tube.
-
-    def place(folders: list[str]) -> tuple[str, str]:
-        if folders and parts[folders[0]]:
-            part, folder = parts[folders[0]], "".join(folders[1:2])
-        else:  # The parts may be inside the classes' folders.
-            part, folder = PARTS.get(folded("".join(folders[1:2])), "train"), "".join(folders[:1])
-        return part, "" if "unlabeled" in (part, PARTS.get(folded(folder))) else folder.strip()
-
-    return {name: place(folders) for name, folders in paths.items()}
+def _sort_files(files: Iterable[str], unused: dict[str, list[str]]) -> tuple[list[str], list[str]]:
+    """Returns the images, and the other files."""
+    images: list[str] = []
+    others: list[str] = []
+    for name in files:
+        if is_hidden(name) or name.endswith("/"):
+            unused["hidden files and folders" if is_hidden(name) else "empty folders"].append(name)
+        else:
+            (images if is_image(name) else others).append(name)
+    return images, others
 
 
-def _part_named_by(folder: str) -> str:
-    """Knows such names as Test, seg_train and unlabeled-images."""
-    named = {PARTS[word] for word in re.findall("[a-z]+", folded(folder)) if word in PARTS}
-    return "unlabeled" if "unlabeled" in named else named.pop() if len(named) == 1 else ""
+def _by_folder(names: Iterable[str]) -> dict[Folder, list[str]]:
+    by_folder = collections.defaultdict(list)
+    for name in names:
+        by_folder[tuple(name.split("/")[:-1])].append(name)
+    return by_folder
 
 
-def _class_folders(places: dict[str, tuple[str, str]], listed: dict[str, str]) -> set[str]:
-    """Beside a label file, a folder such as `images` may be no class at all."""
-    folders = {folder for _, folder in places.values()}
-    labels = set(map(_spelling, listed.values())) | {""}
-    if all(_spelling(places[name][1]) in labels for name in listed) and (not listed or len(folders - {""}) > 1):
-        return folders  # The file only adds to a folder of classes.
-    return {folder for folder in folders if _spelling(folder) in labels}
+def _masks(places: dict[str, Place]) -> list[str]:
+    """Returns the images in folders of masks, and those named as the mask of an image beside them."""
+    stems = {name: name.rpartition(".")[0] for name in places}
+    known = set(stems.values())
+    return [
+        name
+        for name, stem in stems.items()
+        if places[name].split == "masks" or ((match := _MASK_FILE.fullmatch(stem)) and match[1] in known)
+    ]
 
 
-def _spelling(label: str) -> str:
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", folded(label))  # pandas writes whole numbers so, in a column with blanks.
+def _read_label_files(
+    root: epath.Path,
+    named: list[str],
+    others: list[str],
+    places: dict[str, Place],
+    reading: Reading,
+    unused: dict[str, list[str]],
+) -> tuple[dict[str, Listed], list[str], list[str]]:
+    """Returns what the label files say of each image, notes, and the files that were looked at."""
+    has_classes = len({place.class_folder[-1:] for place in places.values()} - {()}) > 1
+    names, images = named or _label_files_among(others, has_classes), sorted(places)
+    listed: dict[str, Listed] = {}
+    notes, failures = [], []
+    for name in names:
+        prefix, title = name[: name.rfind("/") + 1], name[name.rfind("/") + 1 :]
+        below = images[bisect.bisect_left(images, prefix) : bisect.bisect_left(images, prefix + "\U0010ffff")]
+        # A file that is named for a split is about that split's images, if the folders have one.
+        split, scope = split_named_by(title), below or images
+        in_split = [image for image in scope if split and places[image].split == split]
+        finder = Finder(in_split or scope, prefix if below else "")
+        is_meant = bool(named) or folded(title) == "labels.csv"
+        try:
+            text = read_text(root / name, reading.encoding)
+            rows, note = read_label_file(name, text, finder, reading, needs_title=has_classes and not is_meant)
+        except NoLabels as error:
+            if is_meant:
+                raise
+            failures.append(error)
+            unused["tables that give no labels"].append(name)
+            continue
+        notes.append(note)
+        for image, row in rows:
+            listed[image] = _merged(image, listed.get(image), row._replace(split=row.split or split))
+    if failures and not (listed or has_classes):
+        raise failures[0]
+    return listed, notes, names
+
+
+def _label_files_among(files: list[str], has_classes: bool) -> list[str]:
+    """Returns the tables whose names say that they are label files. Without any, or class folders, a lone table is."""
+
+    def is_named_so(name: str) -> bool:
+        title, _, extension = name.rpartition("/")[2].lower().rpartition(".")
+        if extension == "txt":
+            return title == "val_annotations"
+        words = set(words_in(name.rpartition("/")[2].rpartition(".")[0]))
+        return bool(words - FILLERS and words <= _LABEL_FILE_WORDS) or bool(re.match(r"project-\d+-at-", title))
+
+    tables = [name for name in files if name.lower().endswith(LABEL_FILES) and "submission" not in name.lower()]
+    if found := list(filter(is_named_so, tables)):
+        return found
+    tables = [] if has_classes else [name for name in tables if name.lower().endswith((".csv", ".tsv", ".jsonl"))]
+    if len(tables) > 1:
+        raise UserError(f"Either of {tables[0]} and {tables[1]} may hold the labels. Give --data the one that does.")
+    return tables
+
+
+def _merged(image: str, earlier: Listed | None, row: Listed) -> Listed:
+    if earlier is None:
+        return row
+    labels = {spelling(each.label) for each in (earlier, row)} - NO_LABEL
+    if len(labels) > 1 or len({earlier.split, row.split} - {""}) > 1:
+        what = "different labels" if len(labels) > 1 else "different splits"
+        raise UserError(f"{earlier.where} and {row.where} give {image} {what}. An image takes one.")
+    return (row if spelling(earlier.label) in NO_LABEL else earlier)._replace(split=earlier.split or row.split)
+
+
+def _class_folders(
+    layout: Layout, places: dict[str, Place], listed: dict[str, Listed], reading: Reading, notes: list[str]
+) -> set[Folder]:
+    """Beside a label file, folders such as batch1 may be no classes at all."""
+    sizes = collections.Counter(place.class_folder for place in places.values() if place.class_folder)
+    folders = set(sizes)
+    if listed and not reading.class_depth:
+        used = {spelling(row.label) for row in listed.values()}
+        relabeled = collections.Counter(places[name].class_folder for name in listed)
+        names = {spelling(folder[-1]) for folder in sizes}
+        if not names & used and (relabeled.keys() & sizes.keys() or len(names) < 2):
+            folders = set()
+        # A few rows correct a class. A folder that is mostly listed, and never under its own name, is none.
+        mostly_listed = {
+            each for each in folders if 2 * relabeled[each] > sizes[each] and spelling(each[-1]) not in used
+        }
+        folders -= mostly_listed | layout.beside_training_folders() & relabeled.keys()
+        if lost := [folder for folder in sizes.keys() - folders if sizes[folder] > relabeled[folder]]:
+            notes.append(
+                f"No row has the label {min(lost)[-1]!r}, so that folder is not taken for a class, and its unlisted "
+                f"images are unlabelled. If it is one, give --class_depth {len(min(lost))}."
+            )
+    if any(name not in listed and place.class_folder in folders for name, place in places.items()):
+        layout.check(_by_folder(listed))
+    return folders
+
+
+def _labels(
+    places: dict[str, Place], classes: set[Folder], listed: dict[str, Listed], notes: list[str]
+) -> dict[str, str]:
+    """Returns each image's label, or "". Spellings that differ in case are one, unless two folders side by side do."""
+    twins = collections.Counter((folder[:-1], spelling(folder[-1])) for folder in classes)
+    kept_apart = {name for (_, name), count in twins.items() if count > 1}
+    folder_names = {spelling(folder[-1]) for folder in classes}
+    chosen: dict[str, str] = {}
+    respelled: dict[str, str] = {}
+
+    def one_spelling(label: str) -> str:
+        if label not in respelled:
+            key = spelling(label)
+            respelled[label] = label if key in kept_apart else chosen.setdefault(key, label)
+        return respelled[label]
+
+    in_training_first = sorted(places, key=lambda name: (places[name].split in ("test", "validation"), name))
+    labels = {
+        name: one_spelling(folder[-1].strip()) if (folder := places[name].class_folder) in classes else ""
+        for name in in_training_first
+    }
+    corrected, marks = [], collections.Counter[str]()
+    for name, row in listed.items():
+        if (key := spelling(row.label)) in NO_LABEL and key not in folder_names:
+            marks[row.label] += bool(row.label)
+        else:
+            corrected += [name] * (labels[name] not in ("", one_spelling(row.label)))
+            labels[name] = one_spelling(row.label)
+    notes += [f"The label {mark!r} marks {count:,} rows as unlabelled." for mark, count in marks.items() if count]
+    if corrected:
+        notes.append(f"The label file overrules the folder of {len(corrected):,} images, such as {corrected[0]}.")
+    if merged := [(label, other) for label, other in respelled.items() if label != other]:
+        notes.append(
+            f"{len(merged):,} labels were merged with another spelling, such as {merged[0][0]!r} with {merged[0][1]!r}."
+        )
+    return labels

@@ -1,49 +1,75 @@
 """Finds the pictures that two sets share, even if one was saved again in another format or size."""
 
+import collections
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
-_GRID = 8
-_LARGEST_GAP = 3.0  # Root mean square over the thumbnails, in grey levels.
-_RIVAL = 50
-_SHARE_OF_RIVALS_GAP = 0.25
+_GRID = 4
+_CANDIDATES = 3
+# In grey levels: the root mean square gap of two thumbnails and of two pictures, and the largest gap in any 2x2 patch.
+_THUMBNAIL_GAP, _PICTURE_GAP, _PATCH_GAP = 2.0, 5.0, 16.0
+# A patch's gap over the picture's. Saving again blurs all over, and a new object is in one place.
+_MOST_CONCENTRATED = 7
 _VALUES_AT_ONCE = 2**24
 
 
-def find_near_duplicates(images: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Returns `[pairs, 2]` indices into `images` and `others`, which are uint8 images of one shape.
+def find_near_duplicates(
+    images: np.ndarray, codings: Sequence[Hashable], others: np.ndarray, other_codings: Sequence[Hashable]
+) -> list[tuple[int, int]]:
+    """Returns pairs of indices into `images` and `others`, which are uint8 images of one shape.
 
-    A copy is the same pixel for pixel, or is both near and far nearer than the fiftieth nearest image. The second
-    condition spares data in which all pictures look alike, such as parts on a conveyor.
+    Two files of the same size and coding are one picture only if every pixel agrees, so a fixed camera's frames all
+    stay. Others are one picture if they differ no more than saving again explains, and in no one place.
     """
     if not len(images) or not len(others):
-        return np.empty((0, 2), int)
-    small, other_small = _thumbnails(images), _thumbnails(others)
-    norms, limit = np.square(small).sum(1), _LARGEST_GAP**2 * small.shape[1]
-    pairs, rank = [], min(_RIVAL, len(images)) - 1
-    at_once = max(_VALUES_AT_ONCE // len(images), 1)
-    for start in range(0, len(others), at_once):
-        part = other_small[start : start + at_once]
-        gaps = np.square(part).sum(1, keepdims=True) + norms - 2 * part @ small.T  # Exact: all are whole numbers.
-        for row in np.flatnonzero(gaps.min(1) <= limit):
-            rival = np.partition(gaps[row], rank)[rank]
-            near = np.flatnonzero(gaps[row] < min(limit, rival * _SHARE_OF_RIVALS_GAP**2))
-            same = [i for i in np.flatnonzero(gaps[row] == 0) if np.array_equal(images[i], others[start + row])]
-            pairs += [(index, start + row) for index in {*near, *same}]
-    return np.array(pairs, int).reshape(-1, 2)
-
-
-def _thumbnails(images: np.ndarray) -> np.ndarray:
-    """Returns each image's mean colours over a grid, as whole numbers about zero."""
-    rows, columns = (np.unique(np.arange(_GRID) * size // _GRID) for size in images.shape[1:3])
-    areas = np.outer(np.diff(rows, append=images.shape[1]), np.diff(columns, append=images.shape[2]))[..., None]
-    parts = np.array_split(images, min(-(-images.size // _VALUES_AT_ONCE), len(images)))
-    sums = (np.add.reduceat(np.add.reduceat(part, rows, 1, np.uint32), columns, 2) for part in parts)
-    return np.concatenate([np.float32(np.round(total / areas) - 128).reshape(len(total), -1) for total in sums])
+        return []
+    by_digest = collections.defaultdict(list)
+    for index, digest in enumerate(digests(others).tolist()):
+        by_digest[digest].append(index)
+    pairs = {
+        (index, by_digest[digest][0]) for index, digest in enumerate(digests(images).tolist()) if digest in by_digest
+    }
+    distinct = [alike[0] for alike in by_digest.values()]
+    if len({*codings, *other_codings}) > 1:
+        for index, place in _similar_thumbnails(_thumbnails(images), _thumbnails(others)[distinct]):
+            other = distinct[place]
+            if codings[index] != other_codings[other] and _is_saved_again(images[index], others[other]):
+                pairs.add((index, other))
+    # Of several equal pictures in `others`, each is paired once, which keeps the pairs as few as the files.
+    partner = {other: index for index, other in pairs}
+    pairs |= {(partner[first], other) for first, *rest in by_digest.values() if first in partner for other in rest}
+    return sorted(pairs)
 
 
 def digests(images: Iterable[np.ndarray]) -> np.ndarray:
     """Returns a 64-bit hash of each image's pixels."""
     return np.array([int.from_bytes(hashlib.sha256(image.tobytes()).digest()[:8]) for image in images], np.uint64)
+
+
+def _similar_thumbnails(thumbnails: np.ndarray, others: np.ndarray) -> Iterable[tuple[int, int]]:
+    from scipy.spatial import KDTree  # Slow to import.
+
+    limit = _THUMBNAIL_GAP * thumbnails.shape[1] ** 0.5
+    _, nearest = KDTree(others).query(thumbnails, _CANDIDATES, eps=1, distance_upper_bound=2 * limit, workers=-1)
+    return [(index, nearest[index, rank]) for index, rank in np.argwhere(nearest < len(others)).tolist()]
+
+
+def _is_saved_again(image: np.ndarray, other: np.ndarray) -> bool:
+    gaps = image.astype(np.float32) - other
+    if min(gaps.shape[:2]) > 1:
+        gaps = (gaps[1:, 1:] + gaps[1:, :-1] + gaps[:-1, 1:] + gaps[:-1, :-1]) / 4
+    grey = np.abs(gaps.mean(2))
+    overall, largest = np.sqrt(np.square(grey).mean()), grey.max()
+    hues_agree = np.sqrt(np.square(gaps).mean()) <= 2 * _PICTURE_GAP  # JPEG keeps colours less well than brightness.
+    return bool(hues_agree and overall <= _PICTURE_GAP and largest <= min(_PATCH_GAP, _MOST_CONCENTRATED * overall + 1))
+
+
+def _thumbnails(images: np.ndarray) -> np.ndarray:
+    """Returns each image's mean brightness over a grid."""
+    rows, columns = (np.unique(np.arange(_GRID) * size // _GRID) for size in images.shape[1:3])
+    areas = np.outer(np.diff(rows, append=images.shape[1]), np.diff(columns, append=images.shape[2]))
+    parts = np.array_split(images, min(-(-images.size // _VALUES_AT_ONCE), len(images)))
+    sums = (np.add.reduceat(np.add.reduceat(part, rows, 1, np.uint32), columns, 2).mean(3) for part in parts)
+    return np.concatenate([(total / areas).reshape(len(total), -1) for total in sums])

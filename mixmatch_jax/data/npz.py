@@ -1,0 +1,52 @@
+"""An `.npz` file as a data set."""
+
+import dataclasses
+import zipfile
+import zlib
+
+import numpy as np
+from etils import epath
+
+from mixmatch_jax.data.dataset import Dataset
+from mixmatch_jax.data.reading import Channels, passed_over
+from mixmatch_jax.data.vocabulary import SPLITS, words_in
+from mixmatch_jax.errors import UserError
+
+_KINDS = dict.fromkeys(("x", "images", "inputs", "data"), "x") | dict.fromkeys(("y", "labels", "targets"), "y")
+_SUFFIXES = dict(train="train", labeled="train", test="test", validation="val", unlabeled="unlabeled")
+
+
+def argument_named_by(key: str) -> str | None:
+    """Returns the argument of `Dataset.from_arrays` that an array's name stands for, if any.
+
+    >>> argument_named_by("X_valid"), argument_named_by("train_labels"), argument_named_by("train_ids")
+    ('x_val', 'y_train', None)
+    """
+    for kind, split in (words, words[::-1]) if len(words := words_in(key)) == 2 else ():
+        if kind in _KINDS and SPLITS.get(split) in _SUFFIXES and (_KINDS[kind], SPLITS[split]) != ("y", "unlabeled"):
+            return f"{_KINDS[kind]}_{_SUFFIXES[SPLITS[split]]}"
+    return None
+
+
+def read_npz(path: epath.Path, channels: Channels = None) -> Dataset:
+    """Reads the arrays whose names give a split and a kind, and reports the others. Nothing is unpickled."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist.")
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            keys: dict[str, str] = {}
+            for key in (found := archive.files):
+                if (argument := argument_named_by(key)) and keys.setdefault(argument, key) != key:
+                    raise UserError(f"Both {keys[argument]} and {key} could be {argument}. Save only one of them.")
+            if not {"x_train", "y_train"} <= keys.keys():
+                raise UserError(f"It must hold arrays named x_train and y_train, but holds: {', '.join(found)}.")
+            dataset = Dataset.from_arrays(**{name: archive[key] for name, key in keys.items()}, channels=channels)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        if "allow_pickle" in str(error):
+            cure = "Save arrays of numbers or text, with all images the same size."
+            raise UserError(f"{path} holds Python objects, which are unsafe to load. {cure}") from None
+        raise UserError(f"{path} is not a readable .npz file ({error}). Save it again with numpy.savez.") from None
+    others = passed_over({"arrays of other names": [key for key in found if key not in keys.values()]})
+    return dataclasses.replace(dataset, passed_over=tuple(others))
