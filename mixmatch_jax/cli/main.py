@@ -1,4 +1,4 @@
-"""SampledIndices the command, and turns a user's mistake into a short message."""
+"""Picks the command, and turns a user's mistake into a short message."""
 
 import argparse
 import gc

@@ -16,6 +16,7 @@ from mixmatch_jax.support.text import folded, spelling
 
 _SPLIT_TITLES = ("split", "subset", "partition")
 _ANNOTATION_TITLES = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time")  # Label Studio's.
+_REMARK_TITLES = re.compile("(remark|note|comment|description)s?")
 _FEWEST_TO_JUDGE = 20
 
 
@@ -129,7 +130,7 @@ class _Columns:
 
     def of_labels(self, taken: list[int], needs_title: bool) -> list[int]:
         """Returns one column, or several that are one-hot."""
-        others = [place for place in self._used if place not in taken]
+        others = [i for i in self._used if i not in taken and not _REMARK_TITLES.fullmatch(self._titles[i])]
         if "annotation_id" in self._titles:
             others = [place for place in others if self._titles[place] not in _ANNOTATION_TITLES]
         found = [place for place in others if self._titles[place] in LABEL_TITLES]
@@ -137,13 +138,15 @@ class _Columns:
             return others[:1]  # Tiny ImageNet's other columns are a box.
         if not found and needs_title:
             raise NoLabels(f"{self._name} has no column titled label. To take labels from it, give --label_column.")
-        is_binary = all(set(map(spelling, set(self._cells[place]))) <= {"0", "1"} for place in others)
-        if not found and len(others) > 1 and any(self._titles) and is_binary:
+        odd = {i: some for i in others if (some := [c for c in set(self._cells[i]) if spelling(c) not in ("0", "1")])}
+        if not found and len(others) > 1 and any(self._titles) and not odd:
             return others
         if len(found or others) > 1:
             choices = self.describe((found or others)[:5])
+            why = [f" They are not one-hot, as {self.describe([i])} holds {min(cells)!r}." for i, cells in odd.items()]
             raise UserError(
-                f"Cannot tell which column of {self._name} holds the labels, of {choices}. Give --label_column."
+                f"Cannot tell which column of {self._name} holds the labels, of {choices}."
+                f"{''.join(why[:1] * (not found))} Give --label_column."
             )
         if not found and (
             not others or len(set(self._cells[others[0]])) == len(self._cells[others[0]]) >= _FEWEST_TO_JUDGE

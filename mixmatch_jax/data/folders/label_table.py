@@ -41,6 +41,9 @@ def parse_table(name: str, text: str, finder: Finder) -> LabelTable:
             break
     else:
         raise NoLabels(f"{name} names none of the images beside or below it. It needs a file and a label on each line.")
+    if len(earliest) > 1:  # Under the wrong one, a decimal may happen to be an image's number.
+        first = {each: next(row for line, row in _rows(text, each) if line == starts[each]) for each in earliest}
+        earliest = [each for each in earliest if any(map(is_image, first[each]))] or earliest
     if len(earliest) > 1:
         both = f"both {earliest[0]!r} and {earliest[1]!r}"
         raise UserError(f"{name}, line {starts[earliest[0]]}: {both} may part its cells. Quote them.")
