@@ -17,6 +17,7 @@ ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 UNLABELED = -1
 MAX_CLASSES = 100_000
 _MOST_COLOR_CHANNELS = 4
+_LARGEST_VALUE = 1e38
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -116,10 +117,12 @@ def as_inputs(
         raise UserError(f"{name} has shape {given_shape}, but a training example has shape {example_shape}.")
 
     if array.dtype != np.uint8:
-        array = array.astype(np.float32, copy=False)
         finite = np.isfinite(array).all(tuple(range(1, array.ndim)))
         if not finite.all():
             raise UserError(f"{name} holds NaN or infinite values, first in example {finite.argmin()}.")
+        if array.dtype == np.float64:  # Its least value often marks no data, and would be infinite in float32.
+            array = array.clip(-_LARGEST_VALUE, _LARGEST_VALUE, np.empty(array.shape, np.float32))
+        array = array.astype(np.float32, copy=False)
     return np.ascontiguousarray(array)
 
 
@@ -160,10 +163,12 @@ def _as_labels(values: Any, name: str, count: int) -> np.ndarray:
     if labels.shape != (count,):
         raise UserError(f"{name} must hold one label for each of {count:,} examples, but its shape is {labels.shape}.")
     if labels.dtype.kind not in "biuf":
-        labels = np.strings.strip(labels.astype(str))
-        if (blank := np.isin(labels, ("", "None", "nan"))).any():
+        labels = np.strings.strip(
+            np.strings.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels.astype(str)
+        )
+        if (blank := np.isin(labels, ("", "None", "nan", "NaN"))).any():
             raise UserError(f"{name} is blank for example {blank.argmax()}. Mark unlabelled examples with -1.")
-        return np.where(np.isin(np.strings.lower(labels), ("unlabeled", "unlabelled")), str(UNLABELED), labels)
+        return np.where(np.isin(np.strings.lower(labels), ("unlabeled", "unlabelled", "-1.0")), str(UNLABELED), labels)
     invalid = ~np.isfinite(labels) | (labels != np.round(labels)) | (labels < UNLABELED)
     if labels.dtype.kind == "u" and count:
         # -1 stored in an unsigned array wraps round, and would silently become one more class.

@@ -1,5 +1,6 @@
 """The range that a training set's values lie in, and whether other inputs are in the same units."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ class Units(NamedTuple):
         Units(low=0.0, high=4.0, faintest=4.0)
         """
         distinct = np.unique(values[np.isfinite(values)]).astype(np.float64)
+        distinct = _without_isolated_ends(distinct)
         if len(distinct) >= 5:
             trimmed = max(int(_TRIMMED_SHARE * len(distinct)), 1)
             low, high = distinct[trimmed], distinct[-1 - trimmed]
@@ -58,6 +60,20 @@ class Units(NamedTuple):
                 f"The values in {name} run from {distinct[0]:.4g} to {distinct[-1]:.4g}, but the training values from "
                 f"{self.low:.4g} to {self.high:.4g}. Store both in the same units."
             )
+
+
+def _without_isolated_ends(distinct: np.ndarray) -> np.ndarray:
+    """Leaves out up to three values at each end that lie beyond a wide gap. The fewer the others, the wider."""
+    for below, above in sorted(itertools.product(range(4), repeat=2), key=sum, reverse=True):
+        inner = distinct[below : max(len(distinct) - above, 0)]
+        if len(inner) >= 3:
+            low, high = float(inner[0]), float(inner[-1])  # These overflow without a warning.
+            gaps = [low - float(distinct[below - 1])] if below else []
+            gaps += [float(distinct[-above]) - high] if above else []
+            spans = 0.5 if len(inner) >= 100 else _WILD_SPANS if len(inner) >= 10 else 100
+            if all(gap > spans * (high - low) for gap in gaps):
+                return inner
+    return distinct
 
 
 def _sample(inputs: np.ndarray) -> np.ndarray:

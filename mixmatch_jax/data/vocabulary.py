@@ -7,7 +7,7 @@ from mixmatch_jax.support.text import MISSING
 SPLITS = {
     word: split
     for split, words in {
-        "train": "train training",
+        "train": "train training trainval",
         "labeled": "labeled labelled",
         "unlabeled": "unlabeled unlabelled",
         "validation": "val valid validation dev",

@@ -12,7 +12,7 @@ import numpy as np
 from etils import epath
 
 from mixmatch_jax.data.dataset import as_inputs
-from mixmatch_jax.data.folders.images import is_image, read_images
+from mixmatch_jax.data.folders.images import is_image, read_images, refuse_other_units
 from mixmatch_jax.data.npz import argument_named_by
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.runs.manifest import DataSummary
@@ -57,6 +57,7 @@ def file_batches(paths: Iterable[epath.PathLike], data: DataSummary) -> Iterator
     to_name, to_read = itertools.tee(map(os.fspath, paths))
     results = zip(to_name, read_images(to_read, data.example_shape, data.ranges or {}), strict=True)
     while some := list(itertools.islice(results, _batch_size(data))):
+        refuse_other_units([each for _, each in some if not isinstance(each, UserError)])
         read = [(name, each.pixels) for name, each in some if not isinstance(each, UserError)]
         inputs = np.array([image for _, image in read], np.uint8).reshape(-1, *data.example_shape)
         yield Named([name for name, _ in read], inputs, {name: e for name, e in some if isinstance(e, UserError)})

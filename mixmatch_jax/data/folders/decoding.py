@@ -11,9 +11,9 @@ from etils import epath
 from tqdm.auto import tqdm
 
 from mixmatch_jax.data.dataset import MAX_CLASSES, UNLABELED, Dataset
-from mixmatch_jax.data.folders.images import Decoded, read_images, shape_and_ranges
+from mixmatch_jax.data.folders.images import Decoded, read_images, refuse_other_units, shape_and_ranges
 from mixmatch_jax.data.folders.listing import Entry, Listing, list_images
-from mixmatch_jax.data.folders.near_duplicates import digests, find_near_duplicates
+from mixmatch_jax.data.folders.near_duplicates import Pairs, closer_look, digests, find_near_duplicates
 from mixmatch_jax.data.folders.pixels import Ranges
 from mixmatch_jax.data.reading import PassedOver, Reading, passed_over
 from mixmatch_jax.errors import UserError
@@ -21,7 +21,7 @@ from mixmatch_jax.support.cache import cache_dir, cached
 from mixmatch_jax.support.checksums import checksum
 from mixmatch_jax.support.walking import versions_of
 
-_DECODING_VERSION = 2
+_DECODING_VERSION = 3
 _PARTS = ("train", "validation", "test")
 _FEWEST_TO_HOLD_OUT_FROM = 100
 _FEWEST_IN_A_TYPICAL_CLASS = 10
@@ -58,7 +58,8 @@ def checked_listing(source: epath.Path, reading: Reading) -> Listing:
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise UserError(
             f"{listing.root} must have labelled images of 2 to {MAX_CLASSES:,} classes, but has {len(classes):,}. "
-            "Put them in a folder for each class, such as train/cat/, or give --data a label file."
+            "Put them in a folder for each class, such as train/cat/, or give --class_depth or a label file."
+            + "".join(f"\n{note}" for note in listing.notes)
             + "".join(f"\nPassed over {each}." for each in listing.passed_over)
         )
     for entry in listing.validation + listing.test:
@@ -121,7 +122,7 @@ def _decode(listing: Listing, image_size: int, ranges: Ranges | None, folder: Pa
             stored = np.lib.format.open_memmap(folder / f"{part}.npy", "w+", np.uint8, (len(some), *shape))
             images.append(array := np.asarray(stored))  # A plain view is far quicker to index.
             files.append(decoded := [])
-            for index, each in enumerate(read_images(some, shape, ranges, check_units=part != "train")):
+            for index, each in enumerate(read_images(some, shape, ranges)):
                 if isinstance(each, UserError):
                     errors.append(str(each))
                 else:
@@ -132,8 +133,22 @@ def _decode(listing: Listing, image_size: int, ranges: Ranges | None, folder: Pa
         more = [f"So it is with {len(errors) - _MOST_NAMED:,} more files."] * (len(errors) > _MOST_NAMED)
         raise UserError("\n".join(errors[:_MOST_NAMED] + more))
 
+    labeled = [
+        [each for each, entry in zip(files[0], entries[0], strict=True) if bool(entry.label) == n] for n in (1, 0)
+    ]
+    for some_files in (*labeled, *files[1:]):
+        refuse_other_units(some_files)
     notes += _check_pictures([entry for some in entries for entry in some], [each for some in files for each in some])
-    dropped = _overlaps(entries[0], images, [[each.coding for each in some] for some in files])
+    codings = [[each.coding for each in some] for some in files]
+
+    def copies_in(part: int) -> Pairs:
+        def enlarged(index: int, other: int) -> list[Any]:
+            larger = closer_look(shape, codings[0][index][0], codings[part][other][0])
+            return [each.pixels for each in read_images([paths[0][index], paths[part][other]], larger, ranges)]  # type: ignore[union-attr]
+
+        return find_near_duplicates(images[0], codings[0], images[part], codings[part], enlarged)
+
+    dropped = _overlaps(entries[0], copies_in(1), copies_in(2))
     reasons = (
         "training images that are also test images",
         "validation images that are also trained on",
@@ -167,9 +182,8 @@ def _check_pictures(entries: list[Entry], files: list[Decoded]) -> list[str]:
     return notes + [f"{len(conflicts):,} pictures occur under two labels, such as {first}." for first in conflicts[:1]]
 
 
-def _overlaps(train: list[Entry], images: list[np.ndarray], codings: list[list[Any]]) -> list[set[int]]:
+def _overlaps(train: list[Entry], validation_pairs: Pairs, pairs: Pairs) -> list[set[int]]:
     """Returns the indices to drop from each part. Training gives way to testing, unless it would lose a class."""
-    validation_pairs, pairs = (find_near_duplicates(images[0], codings[0], images[p], codings[p]) for p in (1, 2))
     copied = {index for index, _ in pairs}
     safe_classes = {""} | {entry.label for index, entry in enumerate(train) if index not in copied}
     dropped = {index for index in copied if train[index].label in safe_classes}

@@ -28,6 +28,7 @@ _FILES_PER_TASK = 16
 _TINY_FILE_BYTES = 8192
 _SAMPLED_FILES = 200
 _MOST_ELONGATED = 4
+_FEWEST_LEVELS = 2
 
 
 class Decoded(NamedTuple):
@@ -37,6 +38,7 @@ class Decoded(NamedTuple):
     checksum: int
     coding: tuple[tuple[int, int], str]  # Its size and `Picture.coding`.
     remark: str  # What was done to it that the user should know, if anything.
+    doubt: str  # Why it seems to be in other units, if it does.
 
 
 def is_image(name: str) -> bool:
@@ -44,22 +46,26 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
-def read_images(
-    paths: Iterable[str], shape: Sequence[int], ranges: Ranges, *, check_units: bool = True
-) -> Iterator[Decoded | UserError]:
+def read_images(paths: Iterable[str], shape: Sequence[int], ranges: Ranges) -> Iterator[Decoded | UserError]:
     """Yields each file as uint8 pixels of `[height, width, 1 or 3]`, or else its error."""
 
     def read(path: str) -> Decoded:
         with _named(path):
             picture = decode(contents := read_bytes(path), max(shape[:2]))
             pixels = as_pixels(picture, shape, ranges)
-        if picture.depth and ranges and check_units:
-            Units(*ranges.get(picture.depth) or next(iter(ranges.values()))).check(picture.colors[None], path)
+        doubt = _doubt_of_units(picture, pixels, ranges, path) if picture.depth and ranges else ""
         remark = "Only the first frame was read" if picture.frames > 1 else ""
         remark = "Deep pixels were scaled by their own values" if picture.depth and not ranges else remark
-        return Decoded(pixels, zlib.crc32(contents), (picture.size, picture.coding), remark)
+        remark = "The values lie far outside the training range, or fill little of it," if doubt else remark
+        return Decoded(pixels, zlib.crc32(contents), (picture.size, picture.coding), remark, doubt)
 
     return _map_files(read, paths)
+
+
+def refuse_other_units(files: Sequence[Decoded]) -> None:
+    """Stops if most files seem to be in other units. A few may just be dark or bright."""
+    if 2 * len(doubts := [each.doubt for each in files if each.doubt]) > len(files):
+        raise UserError(doubts[0])
 
 
 def shape_and_ranges(
@@ -95,6 +101,17 @@ def as_png(pixels: np.ndarray) -> bytes:
     """Encodes uint8 `[height, width, channels]` pixels."""
     Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]).save(buffer := io.BytesIO(), "png")
     return buffer.getvalue()
+
+
+def _doubt_of_units(picture: Picture, pixels: np.ndarray, ranges: Ranges, path: str) -> str:
+    units = Units(*ranges.get(picture.depth or "") or next(iter(ranges.values())))
+    # The faintest training images are no measure of one that scaling has flattened, as it may be one of them.
+    is_flattened = np.ptp(pixels) <= _FEWEST_LEVELS
+    try:
+        (units._replace(faintest=np.inf) if is_flattened else units).check(picture.colors[None], path)
+    except UserError as error:
+        return str(error)
+    return ""
 
 
 class _Measures(NamedTuple):

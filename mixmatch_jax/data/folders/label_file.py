@@ -20,6 +20,10 @@ _REMARK_TITLES = re.compile("(remark|note|comment|description)s?")
 _FEWEST_TO_JUDGE = 20
 
 
+class Untitled(NoLabels):
+    """A table has columns that could be classes, but none whose title says so."""
+
+
 class Listed(NamedTuple):
     """What a label file says of one image."""
 
@@ -29,16 +33,17 @@ class Listed(NamedTuple):
 
 
 def read_label_file(
-    name: str, text: str, finder: Finder, reading: Reading, *, needs_title: bool = False
-) -> tuple[list[tuple[str, Listed]], str]:
-    """Returns each row's image with what is said of it, and a note on the columns that were used.
+    name: str, text: str, finder: Finder, reading: Reading, *, needs_title: bool = False, title: str = ""
+) -> tuple[list[tuple[str, Listed]], str, str]:
+    """Returns each row's image with what is said of it, a note on the columns that were used, and the labels' title.
 
-    With `needs_title`, a column holds labels only if its title says so.
+    With `needs_title`, a column holds labels only if its title says so. `title` is that of the training labels.
     """
     columns = _Columns(name, table := parse_table(name, text, finder))
     files = columns.chosen(reading.file_column, "--file_column") or columns.of_files(finder)
-    splits = columns.of_splits(files)
-    labels = columns.chosen(reading.label_column, "--label_column") or columns.of_labels(files + splits, needs_title)
+    labels = columns.chosen(reading.label_column, "--label_column") or columns.one_hot(files)
+    splits = columns.of_splits(files + labels)
+    labels = labels or columns.of_labels(files + splits, needs_title, title)
 
     listed = []
     for line, row in table.rows:
@@ -69,7 +74,7 @@ def read_label_file(
         if not reading.label_column:
             raise UserError(f"{name}: {problem}. If it is one class, give --label_column {columns.describe(labels)}.")
         note += f" {problem}, so it is a class of its own."
-    return listed, note
+    return listed, note, folded(table.header[labels[0]]) if table.header and len(labels) == 1 else ""
 
 
 class _Columns:
@@ -78,6 +83,7 @@ class _Columns:
     def __init__(self, name: str, table: LabelTable) -> None:
         width = max([len(table.header), *(len(row) for _, row in table.rows)])
         self._name, self._header = name, table.header + [""] * (width - len(table.header))
+        self._count = len(table.rows)
         self._titles = list(map(folded, self._header))
         self._cells = [
             [row[place] for _, row in table.rows if place < len(row) and row[place]] for place in range(width)
@@ -128,7 +134,15 @@ class _Columns:
         found = self._where(lambda title, _: title in _SPLIT_TITLES) or by_cells
         return [place for place in found if place not in taken][:1]
 
-    def of_labels(self, taken: list[int], needs_title: bool) -> list[int]:
+    def one_hot(self, taken: list[int]) -> list[int]:
+        """Returns the other columns if every row has one 1 in them and else 0, whatever their titles."""
+        others = [place for place in self._used if place not in taken]
+        rows = zip(*(self._cells[place] for place in others), strict=False)
+        expected = ["0"] * (len(others) - 1) + ["1"]
+        is_full = len(others) > 1 and all(self._titles[i] and len(self._cells[i]) == self._count for i in others)
+        return others if is_full and all(sorted(map(spelling, row)) == expected for row in rows) else []
+
+    def of_labels(self, taken: list[int], needs_title: bool, title: str) -> list[int]:
         """Returns one column, or several that are one-hot."""
         others = [i for i in self._used if i not in taken and not _REMARK_TITLES.fullmatch(self._titles[i])]
         if "annotation_id" in self._titles:
@@ -136,8 +150,11 @@ class _Columns:
         found = [place for place in others if self._titles[place] in LABEL_TITLES]
         if not any(self._titles) and self._name.endswith("val_annotations.txt"):
             return others[:1]  # Tiny ImageNet's other columns are a box.
+        if title and any(self._titles) and not (found := [i for i in others if self._titles[i] == title] or found):
+            raise NoLabels(f"{self._name} has no column titled {title}, as the training labels are.")
         if not found and needs_title:
-            raise NoLabels(f"{self._name} has no column titled label. To take labels from it, give --label_column.")
+            recurring = [place for place in others if len(set(self._cells[place])) < len(self._cells[place])]
+            raise (Untitled if recurring else NoLabels)(f"{self._name} has no column titled label")
         odd = {i: some for i in others if (some := [c for c in set(self._cells[i]) if spelling(c) not in ("0", "1")])}
         if not found and len(others) > 1 and any(self._titles) and not odd:
             return others

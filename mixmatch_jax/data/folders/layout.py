@@ -48,6 +48,11 @@ class Layout:
                 class_folder = ancestor  # type: ignore[assignment]
         return Place(split, () if split == "unlabeled" else class_folder)
 
+    def inside_classes(self) -> list[Folder]:
+        """Returns the plain folders that are merged into the class above them."""
+        plain = (folder for folder, role in self._roles.items() if role == _PLAIN)
+        return [folder for folder in plain if self.place(folder).class_folder not in (folder, ())]
+
     def beside_training_folders(self) -> set[Folder]:
         """Returns the plain folders beside a `train` or `labeled` folder, outside any class."""
         return {plain for plain, other in self._neighbors() if self._roles[other] in ("train", "labeled")}
@@ -59,14 +64,18 @@ class Layout:
         settled = {ancestor for folder in listed for ancestor in _path_to(folder)}
         for plain, other in self._neighbors():
             role, path, flag = self._roles[other], "/".join(other), f"give --class_depth {len(other)}"
-            is_flat = other not in self._children
+            inside = {child[-1] for child in self._children.get(other, ())}
+            is_flat = not inside
             if role in ("train", "labeled") and not is_flat and plain not in settled:
-                cure = "Name it unlabeled or test, or move it into that one"
                 raise UserError(
-                    f"Cannot tell what {'/'.join(plain)} holds, beside {path}. {cure}. If both are classes, {flag}."
+                    f"Cannot tell what {'/'.join(plain)} holds, beside {path}. Name it unlabeled or test, or move it. "
+                    f"If both are classes, {flag}, and if the folders in them are, {len(other) + 1}."
                 )
             may_be_class = role != "unlabeled" and not set(words_in(other[-1])) & set(_NEVER_A_CLASS)
-            if may_be_class and is_flat and other not in settled and not (role == _MASKS and listed):
+            if role in (_IMAGES, _MASKS):  # It is no class if it repeats the classes or the splits inside.
+                may_be_class = not any((*other[:-1], name) in self._roles for name in inside)
+                may_be_class &= not (role == _MASKS and listed and folded(other[-1]) != "mask")
+            if may_be_class and (is_flat or role in (_IMAGES, _MASKS)) and other not in settled:
                 kind = "split" if role in SPLITS.values() else "kind of file"
                 cure = f"For a class, {flag}. Otherwise move it, or name it unlabeled or test"
                 raise UserError(f"The folder {path} may be a class, as {plain[-1]} beside it is, or a {kind}. {cure}.")
@@ -101,9 +110,12 @@ class Layout:
         children, outer = self._children[parent], self.place(parent)
         rests = collections.Counter(_without_split(child[-1]) for child in children if split_named_by(child[-1]))
         roles = {child: _role(child[-1], has_partner=rests[_without_split(child[-1])] > 1) for child in children}
+        if len(children) == 1 and outer.split and not outer.class_folder and children[0][-1] == parent[-1]:
+            roles[children[0]] = self._roles[parent]  # Kaggle's archives unpack as cars_train/cars_train.
         for child, role in roles.items():
             if self._class_depth and role != "unlabeled":
-                role = _PLAIN if len(child) == self._class_depth else _WRAPPING if role == _PLAIN else role
+                above = split_named_by(child[-1]) if len(child) < self._class_depth else ""
+                role = _PLAIN if len(child) == self._class_depth else (above or _WRAPPING) if role == _PLAIN else role
             elif outer.split and not outer.class_folder and role in SPLITS.values():
                 # The split is known already, so among classes, train and valid are classes too.
                 among_classes = _PLAIN in roles.values() or (role == "train" and outer.split in ("test", "validation"))
@@ -116,11 +128,7 @@ class Layout:
         outermost = {self.place(folder).class_folder for folder in self._folders} - {()}
         if len({folded(folder[-1]) for folder in outermost}) != 1:
             return False
-        inside = {
-            each[-1]
-            for each, role in self._roles.items()
-            if role == _PLAIN and self.place(each).class_folder not in (each, ())
-        }
+        inside = {folder[-1] for folder in self.inside_classes()}
         below = [child for folder in outermost for child in self._children.get(folder, ())]
         if len(inside) < 2 and not any(self._roles[child] in SPLITS.values() for child in below):
             return False
@@ -141,7 +149,11 @@ class Layout:
 def _role(name: str, has_partner: bool) -> str:
     """`has_partner` says that a neighbour's name differs only in its split, as birds_train does from birds_test."""
     rest = set(_without_split(name)) - FILLERS
-    if rest and rest <= MASKS and (split_named_by(name) or not any(map(str.isdigit, name))):
+    if (
+        rest
+        and (rest <= MASKS or rest == {"ground", "truth"})
+        and (split_named_by(name) or not any(map(str.isdigit, name)))
+    ):
         return _MASKS
     if (split := split_named_by(name)) and (not rest or has_partner or split == "unlabeled"):
         return split

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from etils import epath
 
 from mixmatch_jax.data.folders.images import is_image
-from mixmatch_jax.data.folders.label_file import Listed, read_label_file
+from mixmatch_jax.data.folders.label_file import Listed, Untitled, read_label_file
 from mixmatch_jax.data.folders.label_table import NoLabels
 from mixmatch_jax.data.folders.layout import Folder, Layout, Place
 from mixmatch_jax.data.folders.matching import Finder
@@ -20,7 +20,8 @@ from mixmatch_jax.support.text import folded, read_text, spelling
 from mixmatch_jax.support.walking import is_hidden, walk
 
 LABEL_FILES = (".csv", ".tsv", ".json", ".jsonl", ".txt")
-_LABEL_FILE_WORDS = {"label", "labels", "classes", "metadata", "annotations", *SPLITS, *FILLERS}
+_LABEL_FILE_WORDS = {"label", "labels", "classes", "metadata", "annotations", *FILLERS}
+_LABEL_FILE_WORDS |= {word for word, split in SPLITS.items() if split != "prediction"}
 _MASK_FILE = re.compile(r"(.*)[_-](mask|seg|segmentation|gt)(_\d+)?", re.IGNORECASE)
 
 
@@ -58,6 +59,7 @@ def list_images(source: epath.Path, reading: Reading) -> Listing:
     named = [] if root == source else [source.name]
     listed, notes, read = _read_label_files(root, named, others, places, reading, unused)
     unused["files that are not images"] = [name for name in others if name not in read]
+    listed = _numbers_as_folder_names(places, listed, notes)
     classes = _class_folders(layout, places, listed, reading, notes)
     labels = _labels(places, classes, listed, notes)
 
@@ -113,11 +115,15 @@ def _read_label_files(
     unused: dict[str, list[str]],
 ) -> tuple[dict[str, Listed], list[str], list[str]]:
     """Returns what the label files say of each image, notes, and the files that were looked at."""
-    has_classes = len({place.class_folder[-1:] for place in places.values()} - {()}) > 1
-    names, images = named or _label_files_among(others, has_classes), sorted(places)
+    folders = sorted({place.class_folder for place in places.values()} - {()})
+    has_classes = len({folder[-1] for folder in folders}) > 1
+    stems = {"".join(words_in(folder[-1])) for folder in folders}
+    may_be_batches = has_classes and len(stems) == 1 and "" not in stems and not reading.class_depth  # part_1, part_2
+    has_flag = bool(reading.label_column or reading.file_column)
+    names = named or _label_files_among(others, has_classes, any_lone_table=may_be_batches or has_flag)
     listed: dict[str, Listed] = {}
-    notes, failures = [], []
-    for name in names:
+    images, notes, failures, label_title = sorted(places), [], [], ""
+    for name in sorted(names, key=lambda name: split_named_by(name) in ("test", "validation")):
         prefix, title = name[: name.rfind("/") + 1], name[name.rfind("/") + 1 :]
         below = images[bisect.bisect_left(images, prefix) : bisect.bisect_left(images, prefix + "\U0010ffff")]
         # A file that is named for a split is about that split's images, if the folders have one.
@@ -127,23 +133,34 @@ def _read_label_files(
         is_meant = bool(named) or folded(title) == "labels.csv"
         try:
             text = read_text(root / name, reading.encoding)
-            rows, note = read_label_file(name, text, finder, reading, needs_title=has_classes and not is_meant)
+            needs_title, is_scored = has_classes and not is_meant, split_named_by(name) in ("test", "validation")
+            rows, note, own_title = read_label_file(
+                name, text, finder, reading, needs_title=needs_title, title=label_title * is_scored
+            )
         except NoLabels as error:
             if is_meant:
                 raise
+            if may_be_batches and isinstance(error, Untitled) and folders[0][-1] not in re.split(r'[\s,;|"]', text):
+                raise UserError(
+                    f"The classes may be the folders, such as {folders[0][-1]}, or a column of {name}. Give "
+                    f"--class_depth {len(folders[0])} for the first, or --label_column for the second."
+                ) from None
             failures.append(error)
-            unused["tables that give no labels"].append(name)
+            unused["tables without a column of labels"].append(name)
             continue
         notes.append(note)
+        label_title = label_title or own_title * (not is_scored)
         for image, row in rows:
             listed[image] = _merged(image, listed.get(image), row._replace(split=row.split or split))
-    if failures and not (listed or has_classes):
-        raise failures[0]
+    if not listed and (has_flag or (failures and not has_classes)):
+        raise (
+            failures[0] if failures else UserError("A column is named, but no label file was found. Give it as --data.")
+        )
     return listed, notes, names
 
 
-def _label_files_among(files: list[str], has_classes: bool) -> list[str]:
-    """Returns the tables whose names say that they are label files. Without any, or class folders, a lone table is."""
+def _label_files_among(files: list[str], has_classes: bool, any_lone_table: bool) -> list[str]:
+    """Returns the tables whose names say that they are label files. Failing those, a lone table may be one."""
 
     def is_named_so(name: str) -> bool:
         title, _, extension = name.rpartition("/")[2].lower().rpartition(".")
@@ -155,7 +172,10 @@ def _label_files_among(files: list[str], has_classes: bool) -> list[str]:
     tables = [name for name in files if name.lower().endswith(LABEL_FILES) and "submission" not in name.lower()]
     if found := list(filter(is_named_so, tables)):
         return found
-    tables = [] if has_classes else [name for name in tables if name.lower().endswith((".csv", ".tsv", ".jsonl"))]
+    tables = [name for name in tables if name.lower().endswith((".csv", ".tsv", ".jsonl"))]
+    if has_classes:
+        likely = [name for name in tables if {"metadata", "labels"} & set(words_in(name))] or tables
+        return likely if any_lone_table and len(likely) == 1 else []
     if len(tables) > 1:
         raise UserError(f"Either of {tables[0]} and {tables[1]} may hold the labels. Give --data the one that does.")
     return tables
@@ -169,6 +189,19 @@ def _merged(image: str, earlier: Listed | None, row: Listed) -> Listed:
         what = "different labels" if len(labels) > 1 else "different splits"
         raise UserError(f"{earlier.where} and {row.where} give {image} {what}. An image takes one.")
     return (row if spelling(earlier.label) in NO_LABEL else earlier)._replace(split=earlier.split or row.split)
+
+
+def _numbers_as_folder_names(
+    places: dict[str, Place], listed: dict[str, Listed], notes: list[str]
+) -> dict[str, Listed]:
+    """Where a file lists some images and only numbers their class folders, each number stands for its folder."""
+    pairs = {(row.label, "".join(places[name].class_folder[-1:])) for name, row in listed.items()}
+    names, is_partial = dict(pairs), any(place.class_folder and name not in listed for name, place in places.items())
+    are_numbers = all(number.isdecimal() and name and not name.isdecimal() for number, name in pairs)
+    if not (is_partial and are_numbers and len(pairs) == len(names) == len(set(names.values())) > 1):
+        return listed
+    notes.append("The label file numbers the class folders, so their names are used.")
+    return {name: row._replace(label=names[row.label]) for name, row in listed.items()}
 
 
 def _class_folders(
@@ -195,6 +228,12 @@ def _class_folders(
             )
     if any(name not in listed and place.class_folder in folders for name, place in places.items()):
         layout.check(_by_folder(listed))
+        inner = [each for each in layout.inside_classes() if layout.place(each).class_folder in folders]
+        notes += [
+            f"{len(inner):,} folders such as {'/'.join(first)} count as part of the class above them. If they are "
+            f"the classes, give --class_depth {len(first)}."
+            for first in inner[:1]
+        ]
     return folders
 
 

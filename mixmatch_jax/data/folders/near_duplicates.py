@@ -2,11 +2,14 @@
 
 import collections
 import hashlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 
+Pairs = list[tuple[int, int]]
+
 _GRID = 4
+_CLOSEST_LOOK = 256
 _CANDIDATES = 3
 # In grey levels: the root mean square gap of two thumbnails and of two pictures, and the largest gap in any 2x2 patch.
 _THUMBNAIL_GAP, _PICTURE_GAP, _PATCH_GAP = 2.0, 5.0, 16.0
@@ -16,12 +19,17 @@ _VALUES_AT_ONCE = 2**24
 
 
 def find_near_duplicates(
-    images: np.ndarray, codings: Sequence[Hashable], others: np.ndarray, other_codings: Sequence[Hashable]
-) -> list[tuple[int, int]]:
+    images: np.ndarray,
+    codings: Sequence[Hashable],
+    others: np.ndarray,
+    other_codings: Sequence[Hashable],
+    enlarged: Callable[[int, int], list[np.ndarray]],
+) -> Pairs:
     """Returns pairs of indices into `images` and `others`, which are uint8 images of one shape.
 
     Two files of the same size and coding are one picture only if every pixel agrees, so a fixed camera's frames all
-    stay. Others are one picture if they differ no more than saving again explains, and in no one place.
+    stay. Others are one picture if they differ no more than saving again explains, and in no one place, even as
+    `enlarged` reads the two again.
     """
     if not len(images) or not len(others):
         return []
@@ -35,12 +43,19 @@ def find_near_duplicates(
     if len({*codings, *other_codings}) > 1:
         for index, place in _similar_thumbnails(_thumbnails(images), _thumbnails(others)[distinct]):
             other = distinct[place]
-            if codings[index] != other_codings[other] and _is_saved_again(images[index], others[other]):
+            is_alike = codings[index] != other_codings[other] and _is_saved_again(images[index], others[other])
+            if is_alike and _is_saved_again(*enlarged(index, other)):
                 pairs.add((index, other))
     # Of several equal pictures in `others`, each is paired once, which keeps the pairs as few as the files.
     partner = {other: index for index, other in pairs}
     pairs |= {(partner[first], other) for first, *rest in by_digest.values() if first in partner for other in rest}
     return sorted(pairs)
+
+
+def closer_look(shape: Sequence[int], *sizes: tuple[int, int]) -> tuple[int, ...]:
+    """Returns a shape that shows smaller objects, but is still at most half of each file's size, to blur its noise."""
+    factor = min(_CLOSEST_LOOK / max(shape[:2]), *(size[axis] / shape[axis] / 2 for size in sizes for axis in (0, 1)))
+    return *(round(side * max(factor, 1)) for side in shape[:2]), shape[2]
 
 
 def digests(images: Iterable[np.ndarray]) -> np.ndarray:

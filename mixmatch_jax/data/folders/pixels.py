@@ -62,6 +62,8 @@ def decode(contents: bytes, side: int) -> Picture:
     if contents.startswith(_TIFF) and (deep := _decode_deep_tiff(contents)):
         return deep
     image: Any = Image.open(io.BytesIO(contents), formats=_FORMATS)
+    if image.format == "JPEG2000" and (whole := imagecodecs.jpeg2k_decode(contents)).itemsize > 1:
+        return _from_array(whole, 1)
     coding = "lossless" if image.format in _LOSSLESS else f"{image.format} {getattr(image, 'quantization', '')}"
     (width, height), frames = image.size, 1 + (image.format != "MPO" and getattr(image, "is_animated", False))
     image.draft(None, (2 * side, 2 * side))
@@ -92,13 +94,26 @@ def _decode_deep_tiff(contents: bytes) -> Picture | None:
     with tifffile.TiffFile(io.BytesIO(contents)) as file:
         page = file.pages.first
         _check_size(page.imagelength * page.imagewidth)
-        colors = page.samplesperpixel - (page.extrasamples[-1:] in ((1,), (2,)))  # Those two mark alpha.
+        is_rgbx = page.dtype == np.uint8 and page.photometric == tifffile.PHOTOMETRIC.RGB and page.samplesperpixel == 4
+        colors = page.samplesperpixel - (is_rgbx or page.extrasamples[-1:] in ((1,), (2,)))  # Those two mark alpha.
         if colors not in (1, 3) and not (page.photometric == tifffile.PHOTOMETRIC.SEPARATED and page.dtype == np.uint8):
-            raise ValueError(f"it has {colors} bands, where a picture has 1 or 3. Save such images in an .npz file")
+            raise _too_many_bands(colors)
         if page.dtype in (np.uint8, np.bool_) and page.planarconfig == 1 and not (colors == 3 and page.photometric < 2):
             return None
         pixels = np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
+        if page.samplesperpixel > colors and pixels[..., -1].max() not in (0, 255, _opaque(pixels)):
+            raise _too_many_bands(colors + 1)  # Writers mark a fourth band as alpha unasked.
+        if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
+            pixels = (2**page.bitspersample - 1) - pixels
         return _from_array(pixels, page.tags.valueof("Orientation", 1), 1 + bool(file.pages.is_multipage))
+
+
+def _too_many_bands(count: int) -> ValueError:
+    return ValueError(f"it has {count} bands, where a picture has 1 or 3. Save such images in an .npz file")
+
+
+def _opaque(pixels: np.ndarray) -> int:
+    return 1 if pixels.dtype.kind in "fb" else int(np.iinfo(pixels.dtype).max)
 
 
 def _from_array(pixels: np.ndarray, orientation: int, frames: int = 1) -> Picture:
@@ -115,10 +130,10 @@ def _check_size(pixels: int) -> None:
 
 
 def _to_eight_bits(picture: Picture, ranges: Ranges) -> np.ndarray:
-    colors, alpha = picture.colors.astype(np.float32), picture.pixels[..., picture.colors.shape[2] :]
+    colors, alpha = picture.colors.astype(np.float64), picture.pixels[..., picture.colors.shape[2] :]
     black, white, *_ = ranges.get(picture.depth or "") or next(iter(ranges.values()), None) or _own_range(colors)
     levels = (np.nan_to_num(colors, nan=black).clip(black, white) - black) * (255 / (white - black or 1))
-    opacity = alpha * (255 / (1 if picture.depth == "F" else np.iinfo(alpha.dtype).max))
+    opacity = alpha * (1.0 if alpha.max(initial=0) == 255 else 255 / _opaque(alpha))
     return np.round(np.concatenate([levels, opacity.clip(0, 255)], 2)).astype(np.uint8)
 
 

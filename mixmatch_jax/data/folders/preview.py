@@ -23,7 +23,7 @@ def preview_folder(source: epath.Path, reading: Reading) -> Dataset:
     paths = [f"{listing.root}/{entry.name}" for entry in listing.train[:: -(-len(listing.train) // _SAMPLED)]]
     shape, ranges, notes = shape_and_ranges(paths, reading.image_size)
     sample = []
-    for each in read_images(paths, shape, ranges, check_units=False):
+    for each in read_images(paths, shape, ranges):
         if isinstance(each, UserError):
             raise each
         sample.append(each.pixels)

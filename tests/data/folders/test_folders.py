@@ -105,3 +105,11 @@ def test_a_folder_in_a_bucket_reads_as_on_disk(tmp_path, monkeypatch):
 def test_test_images_are_held_out_only_from_plenty(tmp_path, labeled, hold_out, held):
     dataset = open_source(str(write_folder(tmp_path, labeled=labeled, test=0, unlabeled=0)), hold_out=hold_out)
     assert (len(dataset.y_test), len(dataset.y_train)) == (held, 3 * labeled - held)
+
+
+def test_a_small_object_tells_large_frames_apart_whatever_their_quality(tmp_path):
+    for n in range(12):
+        frame = np.array(picture(0, size=(640, 480)))
+        frame[200:208, 100 + 30 * n : 108 + 30 * n] = 120
+        save(Image.fromarray(frame), tmp_path / f"{'train' if n % 3 else 'test'}/{n % 2}/{n}.jpg", quality=80 + n)
+    assert open_source(str(tmp_path)).passed_over == ()

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from mixmatch_jax import UserError
 from mixmatch_jax.data import open_source
-from mixmatch_jax.data.folders.images import read_images, shape_and_ranges
+from mixmatch_jax.data.folders.images import read_images, refuse_other_units, shape_and_ranges
 from tests.pictures import WAYS, picture, save
 
 
@@ -64,7 +64,7 @@ def test_deep_images_keep_their_content(tmp_path, rng, name, dtype, low, high, c
     assert np.abs(read.astype(int) - levels.reshape(2, 40, 40, -1)).max() <= 1
 
 
-@pytest.mark.parametrize("no_data", [-9999, np.finfo(np.float32).min, np.nan])
+@pytest.mark.parametrize("no_data", [-9999, -200, np.finfo(np.float32).min, np.nan])
 def test_a_no_data_value_does_not_set_the_scale(tmp_path, rng, no_data):
     levels = rng.integers(0, 256, (2, 40, 40))
     levels[0, :20] = 0
@@ -75,8 +75,19 @@ def test_a_no_data_value_does_not_set_the_scale(tmp_path, rng, no_data):
 
 def test_a_deep_image_in_other_units_is_refused(tmp_path, rng):
     path = save(Image.fromarray(rng.uniform(0, 255, (8, 8)).astype(np.float32)), tmp_path / "a.tif")
+    good = save(Image.fromarray(rng.random((8, 8), np.float32)), tmp_path / "b.tif")
+    files = list(read_images(map(str, [path, good, good]), (8, 8, 1), {"F": (0, 1, 0.5)}))
+    refuse_other_units(files)  # One in three may just be bright.
     with pytest.raises(UserError, match="training values from 0 to 1"):
-        read_image(path, (8, 8, 1), {"F": (0, 1, 0.5)})
+        refuse_other_units(files[:1])
+
+
+def test_training_images_in_mixed_units_and_a_fourth_band_are_refused(tmp_path, rng):
+    with pytest.raises(UserError, match="same units"):
+        write_deep(tmp_path, "tif", np.float32(rng.random((5, 30, 30)) * np.c_[[1, 1, 1, 1, 255]][..., None]))
+    tifffile.imwrite(tmp_path / "a.tif", rng.integers(0, 4000, (8, 8, 4), np.uint16))
+    with pytest.raises(UserError, match="4 bands"):
+        read_image(tmp_path / "a.tif", (8, 8, 3))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])

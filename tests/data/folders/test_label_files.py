@@ -78,3 +78,33 @@ def test_two_readings_stop_until_the_flag_settles_them(tmp_path, labels, flag, v
     with pytest.raises(UserError, match=f"--{flag}"):
         listed(tmp_path, "1.jpg", "2.jpg", labels=labels)
     assert list(listed(tmp_path, **{flag: value})[0].values()) == expected
+
+
+def test_numbered_folders_beside_a_table_may_be_batches(tmp_path):
+    (tmp_path / "skin_metadata.csv").write_text("image_id,dx\na,mole\nb,wart\nc,mole\n")
+    with pytest.raises(UserError, match="--class_depth 1 for the first, or --label_column"):
+        listed(tmp_path, "part_1/a.jpg", "part_1/b.jpg", "part_2/c.jpg")
+    assert list(listed(tmp_path, label_column="dx")[0].values()) == ["mole", "wart", "mole"]
+    assert list(listed(tmp_path, class_depth=1)[0].values()) == ["part_1", "part_1", "part_2"]
+    with pytest.raises(UserError, match="Did you mean dx"):
+        listed(tmp_path, label_column="dxx")
+
+
+@pytest.mark.parametrize(
+    ("files", "train", "test"),
+    [
+        (
+            {"train.csv": "id,kind\n1,cat\n2,dog", "test.csv": "id,night\n3,0\n4,1"},
+            "1.jpg:cat 2.jpg:dog",
+            "3.jpg 4.jpg",
+        ),
+        ({"_classes.csv": "filename,split,target\n1.jpg,1,0\n2.jpg,0,1"}, "1.jpg:split 2.jpg:target", ""),
+        ({"predictions.csv": "file,label\n1.jpg,dog"}, "cat/1.jpg:cat dog/2.jpg:dog", ""),
+        ({"metadata.csv": "file,label\n1.jpg,0\n2.jpg,1"}, "cat/1.jpg:cat dog/2.jpg:dog dog/3.jpg:dog", ""),
+    ],
+)
+def test_no_other_column_or_file_is_taken_for_the_labels(tmp_path, files, train, test):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    expected = dict(each.split(":") for each in train.split())
+    assert listed(tmp_path, *expected, *(f"test/{name}" for name in test.split())) == (expected, {})

@@ -30,6 +30,7 @@ NAMES = ("cat", "Sea lion", "n01443537", "猫", "a,b", "7", "12", "test tube", "
         ({"labeled/cat/a.jpg": "cat", "labeled/dog/b.jpg": "dog", "unlabeled/c.jpg": ""}, {}),
         ({"archive/pets/cat/a.jpg": "cat", "archive/pets/dog/b.jpg": "dog"}, {}),
         ({"seg_train/seg_train/sea/a.jpg": "sea"}, {"seg_test/seg_test/sea/b.jpg": "sea"}),
+        ({"cars_train/cars_train/van/a.jpg": "van"}, {"cars_test/cars_test/van/b.jpg": "van"}),
         ({"birds_train/owl/a.jpg": "owl"}, {"birds_test/owl/b.jpg": "owl"}),
         ({"-1/a.jpg": "-1", "0/b.jpg": "0", "1/c.jpg": "1"}, {}),
         ({"A/a.jpg": "A", "a/a.jpg": "a", "B/b.jpg": "B", "b/b.jpg": "b"}, {}),
@@ -44,6 +45,7 @@ def test_folders_name_splits_and_classes(tmp_path, train, test):
     [
         (("car/a.jpg", "train/b.jpg"), "may be a class.*--class_depth 1", 1, ["car", "train"]),
         (("mask/a.jpg", "no_mask/b.jpg"), "may be a class.*--class_depth 1", 1, ["mask", "no_mask"]),
+        (("photo/2020/a.jpg", "sketch/2021/b.jpg"), "may be a class", 1, ["photo", "sketch"]),
         (("more/b.jpg", "train/cat/a.jpg"), "Cannot tell what more holds", 1, ["more", "train"]),
         (
             ("east/cat/a.jpg", "east/dog/b.jpg", "west/cat/c.jpg", "west/dog/d.jpg"),
