@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import joblib
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from mixmatch_jax.data.folders.pixels import Picture, Ranges, as_pixels, decode
 from mixmatch_jax.data.units import SAMPLED_VALUES, Units
@@ -122,7 +122,11 @@ class _Measures(NamedTuple):
 
 def _measure(path: str, count: int = 0) -> _Measures:
     with _named(path):
-        picture: Picture = decode(read_bytes(path), 1)
+        if (contents := read_bytes(path)).startswith(b"\xff\xd8"):  # A JPEG is never deep, so its header says all.
+            image = Image.open(io.BytesIO(contents), formats=["JPEG"])
+            is_sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            return _Measures(image.size if is_sideways else image.size[::-1], None, np.empty(0))
+        picture = decode(contents, 1)
     values = np.unique(picture.colors).astype(np.float64) if picture.depth and count else np.empty(0)
     values = values[np.isfinite(values)]
     return _Measures(picture.size, picture.depth, np.append(values[:: len(values) // (count + 1) + 1], values[-1:]))

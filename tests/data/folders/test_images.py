@@ -117,3 +117,8 @@ def test_an_oversized_image_is_refused_from_its_header(tmp_path):
 def test_the_shape_follows_the_images(tmp_path, sizes, shape):
     paths = [str(save(picture(0, size=size), tmp_path / f"{size}.png")) for size in sizes]
     assert shape_and_ranges(paths, 64)[0] == (*shape, 3)
+
+
+def test_a_sideways_jpeg_is_measured_upright(tmp_path):
+    image, options = WAYS["rotated.jpg"](picture(0, size=(16, 32)))
+    assert shape_and_ranges([str(save(image, tmp_path / "a.jpg", **options))], 64)[0] == (32, 16, 3)
