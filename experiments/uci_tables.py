@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
@@ -19,25 +20,27 @@ from mixmatch_jax import set_up
 from mixmatch_jax.cli.main import Parser, run_program
 from mixmatch_jax.support.storage import as_path
 from mixmatch_jax.tabular.comparison.study import Study
-from mixmatch_jax.tabular.folds import make_folds
 
 TARGETS = dict(abalone="rings", adult_test="income", airfoil="sound_db", arcene_train="label", arcene_valid="label")
 TARGETS |= dict(arrhythmia="class", bank="y", htru2="pulsar", iris="species", phishing="Result")
 
 
+def behind_the_usual_preprocessing(model: Any, frame: pd.DataFrame, roles: dict[str, Any]) -> tuple[pd.DataFrame, Any]:
+    """Returns the frame as scikit-learn takes it, and the model behind imputing, scaling and one-hot encoding."""
+    frame = frame.astype(dict.fromkeys(roles["categories"], object)).fillna(dict.fromkeys(roles["categories"], ""))
+    numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler()), roles["numbers"]
+    categories = OneHotEncoder(handle_unknown="ignore", sparse_output=False), roles["categories"]
+    return frame, make_pipeline(make_column_transformer(numbers, categories), model)
+
+
 def scikit_learns_accuracy(study: Study, path: Path, roles: dict[str, Any]) -> float | None:
-    """`MLPClassifier` with its defaults, behind the usual imputing, scaling and one-hot encoding."""
+    """Of `MLPClassifier` with its defaults."""
     examples, classes, _ = study.read(as_path(path))
     if not classes:
         return None
-    frame = examples.frame.astype(dict.fromkeys(roles["categories"], object)).fillna(
-        dict.fromkeys(roles["categories"], "")
-    )
-    numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler()), roles["numbers"]
-    categories = OneHotEncoder(handle_unknown="ignore", sparse_output=False), roles["categories"]
-    model = make_pipeline(make_column_transformer(numbers, categories), MLPClassifier(random_state=0))
+    frame, model = behind_the_usual_preprocessing(MLPClassifier(random_state=0), examples.frame, roles)
     right = []
-    for train, test in make_folds(examples, study.folds, 0, study.seed)[0]:
+    for train, test in study.prepare(examples, [])[1]:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(frame.iloc[train], examples.targets[train])
         right.append(model.predict(frame.iloc[test]) == examples.targets[test])

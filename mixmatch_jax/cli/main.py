@@ -24,7 +24,7 @@ COMMANDS = {
     "predict": "Class new images or rows, or list those most worth labelling.",
     "export": "Write a run's model as a program that needs only JAX.",
     "report": "Compare runs with each other and with the papers.",
-    "table": "Find out whether mixup helps on a CSV or Parquet file.",
+    "table": "Find out whether mixup helps on a table.",
 }
 
 

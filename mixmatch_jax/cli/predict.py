@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from etils import epath
 from tqdm.auto import tqdm
 
+from mixmatch_jax.cli.flags import add_flags
+from mixmatch_jax.data.table_options import FileOptions
 from mixmatch_jax.distributed.runtime import set_up
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.inference.inputs import batches
@@ -23,18 +25,18 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     parser.add_argument("--out", default="predictions.csv", metavar="FILE.csv", help="(default: predictions.csv)")
     parser.add_argument("--array", metavar="NAME", help="Of an .npz file. (default: x_test, or its only array)")
     parser.add_argument("--to_label", type=int, metavar="N", help="List only the N inputs most worth labelling next.")
-    parser.add_argument(
-        "--decimal", choices=".,", metavar=".|,", help="A table's decimal mark, if it leaves that open."
-    )
+    parser.add_argument("--shifted", nargs="+", default=[], metavar="COLUMN", help="May be unlike the training data.")
+    add_flags(parser, "how to read a table", FileOptions(), skip=("date_order", "date_format"))
     given = parser.parse_args(arguments)
     if given.to_label is not None and given.to_label < 1:
         parser.error("--to_label must be at least 1")
     set_up()
     workdir, out = as_path(given.workdir), as_path(given.out)
     if (workdir / "table.json").exists():
-        from mixmatch_jax.tabular.comparison.outputs import predict_tables  # It needs an extra.
+        from mixmatch_jax.tabular.comparison.predicting import predict_tables  # It needs an extra.
 
-        predict_tables(workdir, list(map(as_path, given.inputs)), out, given.to_label, given.decimal)
+        options = FileOptions(**{name: value for name, value in vars(given).items() if hasattr(FileOptions, name)})
+        predict_tables(workdir, list(map(as_path, given.inputs)), out, given.to_label, options, given.shifted)
     else:
         _predict_images(load(workdir), given, out)
     print(f"Wrote {out}.")

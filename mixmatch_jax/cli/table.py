@@ -10,8 +10,10 @@ from mixmatch_jax.tabular.comparison.study import Study
 
 
 def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
-    parser.usage = "mixmatch table FILE --target COLUMN [--time COLUMN --label_end COLUMN] [--workdir DIR] ..."
-    parser.add_argument("file", type=as_path, metavar="FILE", help="A CSV or Parquet file.")
+    parser.usage = "mixmatch table FILE --target COLUMN [--time COLUMN --horizon SPAN] [--entity COLUMN] ..."
+    parser.add_argument(
+        "file", type=as_path, metavar="FILE", help="A CSV file, compressed or not, a workbook, or Parquet."
+    )
     parser.add_argument("--workdir", type=as_path, metavar="DIR", help="(default: one in runs/, named for the table)")
     add_flags(parser, "settings (a SPAN is a count of the table's dates, or a duration such as 30D)", Study(target=""))
     given = vars(parser.parse_args(arguments))

@@ -1,11 +1,9 @@
 """The settings for reading a source, and the record of what a reader left out."""
 
-import codecs
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from mixmatch_jax.errors import UserError
 from mixmatch_jax.settings import Settings, check_settings, setting
 
 Channels = Literal["first", "last"] | None
@@ -34,10 +32,6 @@ class Reading:
 
     def __post_init__(self) -> None:
         check_settings(self)
-        try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
-            raise UserError(f"Unknown --encoding {self.encoding!r}. Give one such as cp1252 or shift_jis.") from None
 
     @property
     def reading(self) -> Settings:

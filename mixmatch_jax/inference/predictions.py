@@ -5,6 +5,7 @@ import contextlib
 import csv
 import heapq
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -56,7 +57,8 @@ def write_most_worth_labeling(
 def csv_writer(path: epath.Path, header: Sequence[str]) -> Iterator[Any]:
     """The file appears once it is whole. It replaces earlier predictions, but no other file."""
     # A list to label may have been filled in since, so it is never replaced.
-    refuse_foreign(path, b"(?!)" if header == _TO_LABEL_HEADER else ",".join(header).encode() + rb"\r?\n")
+    own = re.escape(",".join(header).encode(errors="replace")) + rb"|input,label,confidence([^\n]*,p_[^,\n]*)?"
+    refuse_foreign(path, b"(?!)" if header == _TO_LABEL_HEADER else rb"(%b),?p?(\r?\n|$)" % own)
     make_folder(path.parent)
     with replacing(path) as staged, staged.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
         writer = csv.writer(file)

@@ -16,14 +16,20 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?")
 
 
 def read_text(path: epath.Path, encoding: str = "") -> str:
-    """Reads UTF-8, or UTF-16 that starts with its byte order mark, unless an `encoding` is given."""
-    contents = path.read_bytes()
+    """Reads a file as `decoded` does."""
+    return decoded(path.read_bytes(), encoding, str(path))
+
+
+def decoded(contents: bytes, encoding: str, name: str) -> str:
+    """Decodes UTF-8, or UTF-16 that starts with its byte order mark, unless an `encoding` is given."""
     is_wide = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return contents.decode("utf-16" if is_wide else encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError:
+        raise UserError(f"Unknown --encoding {encoding!r}. Give one such as cp1252 or shift_jis.") from None
     except UnicodeError:
         cure = "Give its --encoding, such as cp1252, or save it as CSV UTF-8."
-        raise UserError(f"{path} is not {encoding or 'UTF-8'} text. {cure}") from None
+        raise UserError(f"{name} is not {encoding or 'UTF-8'} text. {cure}") from None
 
 
 def folded(text: str) -> str:

@@ -4,8 +4,10 @@ import importlib.util
 
 from mixmatch_jax.errors import UserError
 
-if not all(map(importlib.util.find_spec, ("pandas", "pyarrow"))):
-    raise UserError('Tables need pandas and pyarrow. In the mixmatch_jax folder, run: pip install ".[tabular]"')
+if not all(map(importlib.util.find_spec, ("narwhals", "pandas", "pyarrow"))):
+    raise UserError(
+        'Tables need narwhals, pandas and pyarrow. In the mixmatch_jax folder, run: pip install ".[tabular]"'
+    )
 
 from mixmatch_jax.tabular.estimators import MixMatchClassifier, MixupClassifier, MixupRegressor
 from mixmatch_jax.tabular.folds import PurgedWalkForward

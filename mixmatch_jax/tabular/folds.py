@@ -8,11 +8,9 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.tabular.examples import Examples
-from mixmatch_jax.tabular.features.roles import as_frame
+from mixmatch_jax.tabular.examples import Examples, Split
+from mixmatch_jax.tabular.features.frames import as_frame
 from mixmatch_jax.tabular.timeline import Span, Timeline
-
-Fold = tuple[np.ndarray, np.ndarray]  # Training rows, and test rows.
 
 _FEWEST_ROWS_IN_A_FOLD = 4
 
@@ -54,14 +52,14 @@ class PurgedWalkForward(BaseCrossValidator):
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yields the positions of each fold's training and test rows. Every fold is checked before the first."""
         unlabeled = pd.isna(np.asarray(y)) if np.ndim(y) == 1 else False
         timeline = Timeline.of(as_frame(X), self.time, self.label_end, self.horizon, unlabeled)
         return iter(walk_forward(timeline, self.n_splits, self.embargo, self.test_dates))
 
 
-def walk_forward(timeline: Timeline, count: int, embargo: Span, test_dates: int | None = None) -> list[Fold]:
+def walk_forward(timeline: Timeline, count: int, embargo: Span, test_dates: int | None = None) -> list[Split]:
     """Returns the folds that `PurgedWalkForward` describes."""
     dates, row_dates = timeline.dates, timeline.row_dates
     if count < 1:
@@ -80,7 +78,7 @@ def walk_forward(timeline: Timeline, count: int, embargo: Span, test_dates: int 
     return folds
 
 
-def make_folds(examples: Examples, count: int, embargo: Span, seed: int) -> tuple[list[Fold], Fold]:
+def make_folds(examples: Examples, count: int, embargo: Span, seed: int) -> tuple[list[Split], Split]:
     """Returns the folds, and the final one, on whose training rows all the others lie."""
     labeled = examples.is_labeled
     if labeled.sum() < _FEWEST_ROWS_IN_A_FOLD * (count + 1):
@@ -95,7 +93,7 @@ def make_folds(examples: Examples, count: int, embargo: Span, seed: int) -> tupl
         folds = [(settled[train], settled[test]) for train, test in within] + [(settled, final)]
     else:
         dealt = examples.dealt(np.random.default_rng(seed))
-        final, *tests = (np.sort(dealt[start :: count + 1]) for start in range(count + 1))
+        final, *tests = (examples.with_their_groups(dealt[start :: count + 1]) for start in range(count + 1))
         rest = np.setdiff1d(np.arange(len(labeled)), final)
         folds = [(np.setdiff1d(rest, test), test) for test in tests] + [(rest, final)]
     folds = [(train, test[labeled[test]]) for train, test in folds]

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import io
 import json
+import warnings
 from typing import Any
 
 import flax.linen as nn
@@ -19,14 +20,20 @@ from mixmatch_jax.models import Perceptron
 from mixmatch_jax.support.checksums import checksum, is_intact, sealed
 from mixmatch_jax.support.storage import as_path, write_atomically
 from mixmatch_jax.tabular.features.encoding import Encoding
+from mixmatch_jax.tabular.features.frames import as_frame
 from mixmatch_jax.tabular.features.layout import Layout
-from mixmatch_jax.tabular.features.roles import as_frame
+from mixmatch_jax.tabular.features.shift import columns_out_of_place
 from mixmatch_jax.training.classifier import Classifier
 
 FORMAT = 2  # Format 1 has no checksums.
 _SOFT_LIMIT = 4.0  # Standard deviations
 _VALUES_AT_ONCE = 2**17
 _MOST_ROWS = 1024
+
+
+def squash(features: jax.Array) -> jax.Array:
+    """Bends standardised values, so that none is further out than a few deviations."""
+    return features * jax.lax.rsqrt(1 + jnp.square(features / _SOFT_LIMIT))
 
 
 class TableNetwork(nn.Module):
@@ -40,8 +47,7 @@ class TableNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, rows: jax.Array, train: bool) -> jax.Array:
-        features = rows[:, : self.layout.features]
-        squashed = features * jax.lax.rsqrt(1 + jnp.square(features / _SOFT_LIMIT))
+        squashed = squash(rows[:, : self.layout.features])
         return Perceptron(self.outputs, self.width, self.depth, self.dropout, name="perceptron")(squashed, train)
 
 
@@ -57,17 +63,33 @@ class TableModel:
 
     def predict(self, table: Any) -> np.ndarray:
         """Returns `[rows, classes]` probabilities, or for regression `[rows]`. Columns are found by name."""
-        return self.predict_encoded(self.encoding.transform(as_frame(table)))
+        rows = self.encoding.transform(frame := as_frame(table))
+        for name, problem in columns_out_of_place(self.encoding, frame).items():
+            warnings.warn(f"The column {name!r} {problem}.", stacklevel=2)
+        return self.predict_encoded(rows)
 
     def predict_encoded(self, rows: np.ndarray) -> np.ndarray:
+        """Like `predict`, for rows from `encoding.transform`."""
+        outputs = self.outputs(rows)
+        return softmax(outputs, axis=1) if self.classes else outputs[:, 0] * self.target_spread + self.target_center
+
+    def outputs(self, rows: np.ndarray) -> np.ndarray:
+        """Returns `[rows, classes]` logits, or `[rows, 1]` standardised values."""
         layers = self.params["perceptron"]
         width = layers["Dense_0"]["bias"].size
         network = TableNetwork(self.encoding.layout, len(self.classes) or 1, width, len(layers) - 1)
         at_once = int(np.clip(_VALUES_AT_ONCE // rows.shape[1], 16, _MOST_ROWS))
         params, padded = jax.device_put(self.params), np.pad(rows, [(0, -len(rows) % at_once), (0, 0)])
         parts = [_outputs(network, params, part) for part in padded.reshape(-1, at_once, rows.shape[1])]
-        outputs = np.concatenate([np.empty((0, network.outputs)), *parts])[: len(rows)]
-        return softmax(outputs, axis=1) if self.classes else outputs[:, 0] * self.target_spread + self.target_center
+        return np.concatenate([np.empty((0, network.outputs)), *parts])[: len(rows)]
+
+    def shrunk(self, trust: float, constant: np.ndarray) -> "TableModel":
+        """Returns a model whose outputs lie `trust` times as far from the `constant` ones."""
+        layers = dict(self.params["perceptron"])
+        last = layers[name := f"Dense_{len(layers) - 1}"]
+        bias = trust * last["bias"] + (1 - trust) * constant
+        layers[name] = {"kernel": (trust * last["kernel"]).astype(np.float32), "bias": bias.astype(np.float32)}
+        return dataclasses.replace(self, params={"perceptron": layers})
 
     def save(self, path: epath.PathLike) -> None:
         """Writes one `.npz` file of arrays and JSON."""

@@ -1,6 +1,7 @@
 """Scores of predictions on unmixed rows, and intervals for the difference between two models."""
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 FEWEST_BLOCKS = 5
@@ -39,6 +40,20 @@ def scores_without_each_block(
     """Returns `[blocks, scores]`, for the jackknife. With too few blocks it is empty."""
     kept = (blocks != block for block in np.unique(blocks)) if len(np.unique(blocks)) >= FEWEST_BLOCKS else ()
     return np.array([list(score(targets[rows], predictions[rows], folds[rows]).values()) for rows in kept])
+
+
+def rank_correlation_by_date(targets: np.ndarray, predictions: np.ndarray, dates: np.ndarray) -> np.ndarray:
+    """Returns Spearman's correlation within each date, in order. It is NaN where all the targets are the same.
+
+    Classes count by their order, and a prediction by its expected class.
+    """
+    values = predictions if predictions.ndim == 1 else predictions @ np.arange(predictions.shape[1])
+    ranks = pd.DataFrame({"actual": targets, "predicted": values}).groupby(dates).rank()
+    ranks -= ranks.groupby(dates).transform("mean")
+    both, actual, predicted = (
+        np.square(ranks).assign(both=ranks.prod(axis=1)).groupby(dates).sum().to_numpy().T[[2, 0, 1]]
+    )
+    return np.where(actual > 0, both / np.maximum(np.sqrt(actual * predicted), 1e-9), np.nan)
 
 
 def margins(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

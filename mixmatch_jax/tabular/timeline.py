@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.tabular.features.roles import names_in
+from mixmatch_jax.tabular.features.frames import column_of
 
 Span = int | str | datetime.timedelta | np.timedelta64  # A count of the table's dates, or a duration such as "5D".
 
@@ -71,6 +71,24 @@ class Timeline:
         """Returns the rows that may be trained on, if testing starts on `date`."""
         return np.flatnonzero(self.ends < self.moved(np.array([date]), embargo, "embargo", direction=-1)[0])
 
+    def holding_out(
+        self, labeled: np.ndarray, share: float, embargo: Span, most_blocks: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Cuts the labelled rows into periods, and holds out the last dates of each. Returns training and held rows.
+
+        The periods are so long that purging costs little. No training label overlaps a held one.
+        """
+        row_dates, gap = self.row_dates, self.horizon_in_dates + 1
+        count = int(np.clip(share * len(self.dates) // (2 * gap), 1, most_blocks))
+        is_training, is_held = np.ones(len(labeled), bool), np.zeros(len(labeled), bool)
+        for period in range(1, count + 1):
+            first, last = np.quantile(row_dates[labeled], [(period - share) / count, period / count], method="higher")
+            is_held |= (held := labeled & (row_dates >= first) & (row_dates <= last))
+            is_clear = self.times > self.ends[held].max() if period < count else np.zeros_like(held)
+            is_clear[self.settled_before(first, embargo)] = True
+            is_training &= is_clear
+        return np.flatnonzero(is_training & ~is_held), np.flatnonzero(is_held)
+
     def moved(self, times: np.ndarray, span: Span, name: str, direction: int = 1) -> np.ndarray:
         if not isinstance(span, numbers.Integral) or isinstance(span, np.timedelta64):
             return times + direction * self._seconds(span, name)
@@ -107,8 +125,7 @@ class Timeline:
 
 
 def _moments(frame: pd.DataFrame, column: Any) -> pd.Series:
-    (name,) = names_in(frame, column)
-    values = frame[name]
+    values = column_of(frame, column)
     if values.dtype.kind in "iufM":
         return values
     try:
@@ -118,7 +135,9 @@ def _moments(frame: pd.DataFrame, column: Any) -> pd.Series:
             else pd.to_datetime(values, format="ISO8601")
         )
     except (ValueError, TypeError):
-        raise UserError(f"The column {name!r} must hold numbers, datetimes, or dates such as 2024-01-31.") from None
+        raise UserError(
+            f"The column {values.name!r} must hold numbers, datetimes, or dates such as 2024-01-31."
+        ) from None
 
 
 def _as_numbers(moments: pd.Series) -> np.ndarray:

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,17 @@ from mixmatch_jax.support.text import MISSING
 
 DecimalMark = Literal[".", ","]
 
-_NO_NUMBER = (*MISSING, "-", "--", ".", "none", "inf", "-inf", "+inf", "infinity", "-infinity")
-_SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
-_CURRENCIES = "$€£¥₹"
+NO_NUMBER = (*MISSING, "-", "--", ".", "none", "inf", "-inf", "+inf", "infinity", "-infinity")
+SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
+_SIGNS = "$¢£¤¥֏؋৳฿៛₠-₿"
+_CODES = (
+    "USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|KRW|SGD|HKD|IDR|AED|NGN"
+)
+_CURRENCY = rf"[A-Z]{{0,3}}[{_SIGNS}]|(?<![^\W\d])(?:{_CODES}|Rs|Rp|RM|kr|Fr|zł|Kč)\.?(?![^\W\d])"
+_MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
+_MULTIPLE = f" ?(?:{'|'.join(_MULTIPLES)})$"
+_DECORATED = r"\D{0,5}\d+[.,]\d[\d.,]*\D{0,8}"
+_FEWEST_AMOUNTS = 10
 _DIGITS = r"[+-]?[.,]?[0-9][0-9.,' ]*(?:[eE][+-]?[0-9]+)?"
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
@@ -28,10 +36,18 @@ def _written_with(mark: str) -> str:
     return rf"[+-]?{whole}(?:[{mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?"
 
 
-def as_text(name: str, column: pa.ChunkedArray) -> pd.Series:
+class _Amounts(NamedTuple):
+    """A column's numbers, still as text, without what was written around them."""
+
+    cells: pd.Series
+    factors: Any
+    has_currency: bool
+
+
+def as_text(name: str, column: pa.ChunkedArray, keep_na: bool = False) -> pd.Series:
     """Returns a column's trimmed cells, with the missing ones masked."""
     cells = pd.Series(pd.array(column, pd.StringDtype("pyarrow")), name=name).str.strip()
-    return cells.mask(cells.str.lower().isin(MISSING))
+    return cells.mask(cells.str.lower().isin(MISSING) & ~(keep_na & cells.isin(["NA"])))
 
 
 def number_columns(columns: dict[str, pa.ChunkedArray], separator: str, mark: DecimalMark | None) -> dict[str, Any]:
@@ -44,12 +60,15 @@ def number_columns(columns: dict[str, pa.ChunkedArray], separator: str, mark: De
     plain = {name: values for name, column in columns.items() if (values := plain_numbers(column)) is not None}
     bare = {name: _bare_numbers(as_text(name, column)) for name, column in columns.items() if name not in plain}
     dotted = [name for name in plain if pc.any(pc.match_substring(columns[name], ".")).as_py()]
-    dressed = (found[0] for found in bare.values() if found)
-    mark = mark or _decimal_mark(dressed, (as_text(name, columns[name]).dropna() for name in dotted), separator)
+    # An amount of money is written as its own country does, so one that shows its mark keeps it.
+    own = {name: _only_mark(found.cells) for name, found in bare.items() if found and found.has_currency}
+    dressed = (found.cells for name, found in bare.items() if found and not own.get(name))
+    with_dots = (as_text(name, columns[name]).dropna() for name in dotted)
+    mark = mark or _decimal_mark(dressed, with_dots, separator, set(filter(None, own.values())))
     if mark == ",":
         bare |= {name: _bare_numbers(as_text(name, columns[name])) for name in dotted}
     return plain | {
-        name: (_as_numbers(found[0], mark) * found[1]).reindex(range(len(columns[name])))
+        name: (_as_numbers(found.cells, own.get(name) or mark) * found.factors).reindex(range(len(columns[name])))
         for name, found in bare.items()
         if found
     }
@@ -64,10 +83,10 @@ def plain_numbers(column: pa.ChunkedArray) -> np.ndarray | None:
     return np.where(np.isinf(values), np.nan, values)
 
 
-def _bare_numbers(column: pd.Series) -> tuple[pd.Series, float] | None:
-    """Returns the cells without signs of currency or units, and a factor. If the column is not numbers, None."""
-    cells, factor = column.dropna(), 1.0
-    cells = cells[~(cells.str.lower().isin(_NO_NUMBER) | cells.str.fullmatch(_SPREADSHEET_ERROR))]
+def _bare_numbers(column: pd.Series) -> _Amounts | None:
+    """Returns None if the column is not numbers."""
+    cells, factors = column.dropna(), 1.0
+    cells = cells[~(cells.str.lower().isin(NO_NUMBER) | cells.str.fullmatch(SPREADSHEET_ERROR))]
     if not cells.iloc[:1000].str.contains(r"\d").any() and len(cells):
         return None
     cells = (
@@ -75,15 +94,22 @@ def _bare_numbers(column: pd.Series) -> tuple[pd.Series, float] | None:
         .str.replace("\N{MINUS SIGN}", "-")
         .str.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     )
-    currencies = [sign for sign in _CURRENCIES if cells.str.contains(sign, regex=False).any()]
-    cells = cells.str.replace(rf" ?[{currencies[0]}] ?", "", regex=True) if currencies else cells
+    written = cells
+    currency = next(filter(None, (re.search(_CURRENCY, cell) for cell in cells.iloc[:1000].tolist())), None)
+    cells = cells.str.replace(f" ?{re.escape(currency[0])} ?", "", regex=True) if currency else cells
     cells = cells.str.replace(r"^\((.*)\)$|^([0-9.,' ]+)-$", r"-\1\2", regex=True)
+    if cells.str.contains(f"[0-9]{_MULTIPLE}").any():
+        factors = 1 + sum(cells.str.endswith(ending).astype(float) * (n - 1) for ending, n in _MULTIPLES.items())
+        cells = cells.str.replace(f"([0-9]){_MULTIPLE}", r"\1", regex=True)
     unit = re.fullmatch(rf"{_DIGITS}(\D+)", cells.iloc[0]) if len(cells) else None
     if unit and cells.str.endswith(unit[1]).all():
-        cells, factor = cells.str.removesuffix(unit[1]).str.strip(), 0.01 if unit[1] == "%" else 1.0
+        cells, factors = cells.str.removesuffix(unit[1]).str.strip(), 0.01 if unit[1] == "%" else 1.0
     readable = cells.str.fullmatch(_written_with(".")) | cells.str.fullmatch(_written_with(","))
     readable &= cells.str.contains("[0-9]")
-    if len(cells) and (readable | cells.str.contains(f"[{_CURRENCIES}] ?[0-9]")).mean() <= 0.5:
+    is_amount = written.str.contains(f"[{_SIGNS}] ?[0-9]") | written.str.fullmatch(_DECORATED) & (
+        written.iloc[:1000].nunique() >= _FEWEST_AMOUNTS
+    )
+    if len(cells) and (readable | is_amount).mean() <= 0.5:
         return None
     if not readable.all():
         row = readable.idxmin()
@@ -91,11 +117,19 @@ def _bare_numbers(column: pd.Series) -> tuple[pd.Series, float] | None:
             f"The column {column.name!r} holds numbers, but {column[row]!r} in row {row + 1}. Correct that cell, "
             f"or give --categorical {column.name} or --ignore {column.name}."
         )
-    return cells, factor
+    return _Amounts(cells, factors, bool(currency))
 
 
-def _decimal_mark(dressed: Iterable[pd.Series], plain: Iterable[pd.Series], separator: str) -> DecimalMark:
-    """Returns the one mark that fits every number in the file."""
+def _only_mark(cells: pd.Series) -> DecimalMark | None:
+    marks: tuple[DecimalMark, ...] = (".", ",")
+    fitting = [mark for mark in marks if cells.str.fullmatch(_written_with(mark)).all()]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _decimal_mark(
+    dressed: Iterable[pd.Series], plain: Iterable[pd.Series], separator: str, of_money: set[DecimalMark]
+) -> DecimalMark:
+    """Returns the one mark that fits every number in the file. Where both do, its amounts of money may settle it."""
     unfit: dict[str, tuple[str, str]] = {}
     doubtful = None
     # Plain columns can only speak against the comma, and one that does is enough.
@@ -111,6 +145,8 @@ def _decimal_mark(dressed: Iterable[pd.Series], plain: Iterable[pd.Series], sepa
     if len(unfit) == 2:
         (name, cell), (other_name, other_cell) = unfit.values()
         raise UserError(f"The column {name!r} has {cell!r}, but {other_name!r} has {other_cell!r}. {cure}")
+    if doubtful and not unfit and len(of_money) == 1:
+        return of_money.pop()
     if doubtful and not unfit:
         raise UserError(f"In the column {doubtful[0]!r}, {doubtful[1]!r} can be read in two ways. {cure}")
     return "," if "." in unfit else "."

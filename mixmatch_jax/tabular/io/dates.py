@@ -22,20 +22,35 @@ _DISGUISES = {
 }
 
 
-def as_times(columns: pd.DataFrame, order: DateOrder | None) -> pd.DataFrame:
+def as_times(columns: pd.DataFrame, order: DateOrder | None, date_format: str = "") -> pd.DataFrame:
     """Reads columns that share one spelling of dates. Other plain numbers stay numbers."""
     cells = pd.Series(pd.unique(pd.concat([column.dropna() for _, column in columns.items()])), dtype=object)
     disguise = next((pattern for pattern in _DISGUISES if cells.str.match(pattern).all()), None)
     texts = cells.str.replace(disguise, _DISGUISES[disguise], regex=True) if disguise else cells
     values = pd.to_numeric(texts, errors="coerce")
-    if values.isna().any():
+    if date_format:
+        values = _in_format(cells, columns.columns[0], date_format)
+    elif values.isna().any():
         values = _dates(texts, columns.columns[0], order)
     elif order:
         raise UserError(
             f"The column {columns.columns[0]!r} holds numbers, such as {cells[0]}, which have no --date_order."
         )
     lookup = pd.Series(values.to_numpy(), cells)
-    return pd.DataFrame({name: lookup.reindex(column.astype(object)).to_numpy() for name, column in columns.items()})
+    times = {name: lookup.reindex(column.astype(object)).to_numpy() for name, column in columns.items()}
+    return pd.DataFrame(times, columns.index)
+
+
+def _in_format(texts: pd.Series, name: str, date_format: str) -> pd.Series:
+    try:
+        dates = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True).dt.tz_localize(None)
+    except (ValueError, re.error) as error:
+        raise UserError(f"Cannot use --date_format {date_format!r} ({error}).") from None
+    if dates.isna().any():
+        raise UserError(
+            f"{texts[dates.isna()].iloc[0]!r} in the column {name!r} does not fit --date_format {date_format}."
+        )
+    return dates
 
 
 def _dates(texts: pd.Series, name: str, order: DateOrder | None) -> pd.Series:
@@ -55,7 +70,11 @@ def _dates(texts: pd.Series, name: str, order: DateOrder | None) -> pd.Series:
     readings = list(map(read, orders))
     if not (whole := [reading for reading in readings if reading.notna().all()]):
         cell = texts[min(readings, key=lambda reading: reading.isna().sum()).isna()].iloc[0]
-        raise UserError(f"Cannot read {cell!r} in the column {name!r} as a date. Write dates like 2024-01-31.")
+        doubt = re.fullmatch(r"[^\W\d]+\W(\d\d)|(\d\d)\W[^\W\d]+", cell)
+        why = f": {doubt[1] or doubt[2]} may be a day or a year" if doubt else ""
+        raise UserError(
+            f"Cannot read {cell!r} in the column {name!r} as a date{why}. Give --date_format, such as %b-%y for Jan-24."
+        )
     for other in whole[1:]:
         if not other.equals(whole[0]):
             cell = texts[other != whole[0]].iloc[0]

@@ -1,45 +1,39 @@
-"""CSV and Parquet files as people save them. The header is recognised by the columns that are asked for."""
+"""A table's file as a frame: delimited text, compressed or not, a workbook, or Parquet."""
 
 import collections
 import csv
-import functools
+import lzma
 import re
+import zipfile
+import zlib
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 from etils import epath
 
+from mixmatch_jax.data.table_options import FileOptions
 from mixmatch_jax.errors import UserError, unknown_name
-from mixmatch_jax.support.text import MISSING, SEPARATORS, folded
-from mixmatch_jax.tabular.io.cells import DecimalMark, as_text, number_columns, plain_numbers
-from mixmatch_jax.tabular.io.dates import DateOrder, as_times
+from mixmatch_jax.support.text import MISSING, decoded, folded
+from mixmatch_jax.tabular.io.cells import SPREADSHEET_ERROR, as_text, number_columns
+from mixmatch_jax.tabular.io.dates import as_times
+from mixmatch_jax.tabular.io.delimited import Columns, read_delimited
 
 MAX_BYTES = 4 * 2**30
-_LINES_SEARCHED = 50
-_TOTAL = re.compile(r"(grand |sub)?(total|sum)s?:?")
-_MEAN = re.compile(r"(average|mean)s?:?")
 MOST_NUMBERED_CLASSES = 20
-_BLOCK_BYTES = 2**24
+_SIGNED = re.compile(r"[(+\N{MINUS SIGN}-]?[\d.,]+([eE][+-]?\d+)?[)-]?")
+_DASHES = ("-", "--", ".", "\N{EN DASH}", "\N{EM DASH}")
+_CODE = re.compile(r"[A-Z]{2,5}")
 
 
 class Table(NamedTuple):
     """A file's rows, with notes on how it was read."""
 
-    frame: pd.DataFrame  # Its columns that were asked for have the spelling in which they were.
-    notes: list[str]
-
-
-class _Columns(NamedTuple):
-    """Text is kept in Arrow, whose work on a column costs microseconds where pandas' costs milliseconds."""
-
-    header: list[str]
-    columns: list[Any]
-    separator: str
+    frame: pd.DataFrame  # Its index counts the file's rows from 0. Columns that were asked for are spelled as asked.
     notes: list[str]
 
 
@@ -51,39 +45,86 @@ def read_table(
     text: Collection[str] = (),
     target: str | None = None,
     only_required: bool = False,
-    decimal: DecimalMark | None = None,
-    date_order: DateOrder | None = None,
+    options: FileOptions = FileOptions(),  # noqa: B008
+    target_may_be_classes: bool = True,
 ) -> Table:
-    """Reads `times` as dates, `text` as it is, and any other column as numbers if that is what it holds."""
+    """Reads `times` as dates, `text` as it is, and any other column as numbers if that is what it holds.
+
+    With `only_required`, the other columns stay as they are written.
+    """
     if not path.exists() or path.is_dir():
         raise UserError(f"{path} does not exist." if not path.exists() else f"{path} is a folder, not a table.")
-    if path.stat().length > MAX_BYTES:
-        raise UserError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB.")
-    if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
-        raise UserError(f"{path} is a workbook. Save its sheet as CSV UTF-8.")
     try:
-        is_parquet = path.suffix.lower() in (".parquet", ".pq")
-        header, columns, separator, notes = _read_parquet(path) if is_parquet else _read_csv(path, required)
-        if not columns or not len(columns[0]):
+        header, columns, rows, separator, notes = _read_columns(path, required, options)
+        if not columns or not len(rows):
             raise UserError("It has no rows.")
         named = dict(zip(_names(header, required), columns, strict=True))
-        named = {name: named[name] for name in required} if only_required else named
         written = {name: column for name, column in named.items() if isinstance(column, pa.ChunkedArray)}
-        candidates = {name: column for name, column in written.items() if name not in times and name not in text}
-        if target in candidates and _names_classes(candidates[target]):
-            del candidates[target]
-        numbers = number_columns(candidates, separator, decimal)
-        named |= numbers | {name: as_text(name, column) for name, column in written.items() if name not in numbers}
+        candidates = set(required if only_required else written) & written.keys() - {*times, *text}
+        if target in written:
+            written[target], is_numbered = _without_marks(target, written[target], options.keep_na, notes)
+            candidates -= {target} if target_may_be_classes and not is_numbered else set()
+        numbers = number_columns({n: c for n, c in written.items() if n in candidates}, separator, options.decimal)
+        for name in written.keys() - numbers.keys():
+            keeps_na = name not in times and (
+                _has_na_among_codes(written[name]) if options.keep_na is None else options.keep_na
+            )
+            named[name] = as_text(name, written[name], keep_na=keeps_na)
+        frame = pd.DataFrame(named | numbers)
+        frame = frame if len(rows) == len(frame) else frame.iloc[rows]
         if written_times := [name for name in times if name in written]:
-            named |= dict(as_times(pd.DataFrame({name: named[name] for name in written_times}), date_order).items())
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    except (UserError, pa.ArrowException, csv.Error) as error:
+            frame = frame.assign(**as_times(frame[written_times], options.date_order, options.date_format))
+    except (
+        UserError,
+        OSError,
+        EOFError,
+        pa.ArrowException,
+        csv.Error,
+        zipfile.BadZipFile,
+        zlib.error,
+        lzma.LZMAError,
+    ) as error:
         raise UserError(f"{path}: {error}") from None
-    return Table(pd.DataFrame(named), notes)
+    return Table(frame, notes)
 
 
-def _read_parquet(path: epath.Path) -> _Columns:
+def _read_columns(path: epath.Path, required: Sequence[str], options: FileOptions) -> Columns:
+    _check_size(path.stat().length)
+    if (suffix := path.suffix.lower()) in (".parquet", ".pq"):
+        return _read_parquet(path)
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return read_delimited(_sheet_as_csv(path, options.sheet).encode(), required)
+    with path.open("rb") as file:
+        if suffix == ".zip" and len(names := zipfile.ZipFile(file).namelist()) != 1:  # type: ignore[call-overload]
+            raise UserError(f"It holds {len(names)} files. Unpack the table.")
+        file.seek(0)
+        unpacked = fsspec.compression.compr[fsspec.utils.infer_compression(path.name.lower())](file, mode="rb")
+        contents = bytearray()
+        while part := unpacked.read(2**24):
+            contents += part
+            _check_size(len(contents))
+    return read_delimited(decoded(contents, options.encoding, "It").encode(), required)  # type: ignore[arg-type]
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"It is over the limit of {MAX_BYTES >> 30} GiB.")
+
+
+def _sheet_as_csv(path: epath.Path, wanted: str) -> str:
+    """A sheet has titles, footers and numbers as text just as a CSV file has, so it takes the same way."""
+    try:
+        with path.open("rb") as file:
+            sheets = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    except Exception as error:  # The reader raises many kinds.
+        raise UserError(f"It is no readable workbook ({error}).") from None
+    names = [name for name, sheet in sheets.items() if (folded(name) == folded(wanted) if wanted else sheet.size)]
+    if len(names) != 1:
+        raise UserError(f"Give --sheet one of its sheets: {', '.join(sheets)}.")
+    return str(sheets[names[0]].to_csv(index=False, header=False))
+
+
+def _read_parquet(path: epath.Path) -> Columns:
     with path.open("rb") as file:
         frame = pd.read_parquet(file)
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
@@ -97,77 +138,29 @@ def _read_parquet(path: epath.Path) -> _Columns:
             columns[str(name)] = pa.chunked_array([pa.array(column.fillna("").astype(object), pa.string())])
         else:
             columns[str(name)] = column.astype(float) if kind == "decimal" else column
-    return _Columns(list(columns), list(columns.values()), "", notes)
+    return Columns(list(columns), list(columns.values()), np.arange(len(frame)), "", notes)
 
 
-def _read_csv(path: epath.Path, required: Sequence[str]) -> _Columns:
-    contents = path.read_bytes() + b"\n\n"  # Arrow refuses an empty body.
-    lines = contents[:_BLOCK_BYTES].splitlines(keepends=True)[:-1][:_LINES_SEARCHED]
-    separator, header, header_lines = _find_header([line.decode("utf-8-sig") for line in lines], required)
-    odd_rows = []
-
-    def pass_over(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(f' \t"`{separator}'):
-            odd_rows.append(row)
-        return "skip"
-
-    places = list(map(str, range(len(header))))
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(contents)[sum(map(len, lines[:header_lines])) :]),
-        pyarrow.csv.ReadOptions(column_names=places, block_size=_BLOCK_BYTES),
-        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=pass_over),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-    )
-    for row in odd_rows[:1]:
-        raise UserError(
-            f"The line {row.text[:60]!r} has {row.actual_columns} cells, but the header has {len(header)}. "
-            "Correct or remove it."
-        )
-    trimmed = [pc.utf8_trim(pc.utf8_trim_whitespace(column), '"') for column in table.columns]  # A space hides a quote.
-    filled = [pc.not_equal(column, "") for column in trimmed]
-    rows = functools.reduce(pc.or_, filled)
-    kept = [place for place, name in enumerate(header) if name or pc.any(filled[place]).as_py()]
-    columns, notes = [trimmed[place].filter(rows) for place in kept], []
-    if _ends_in_totals(columns):
-        columns, notes = [column[:-1] for column in columns], ["Left out the last row, which holds totals."]
-    return _Columns([header[place] for place in kept], columns, separator, notes)
+def _without_marks(name: str, column: Any, keep_na: bool | None, notes: list[str]) -> tuple[pa.ChunkedArray, bool]:
+    """Blanks a target's marks of no value. Also says if it holds numbers, and not a few words such as 1, 2 and 3+."""
+    if keep_na is None and _has_na_among_codes(column):
+        raise UserError(f"In the column {name!r}, NA may be a class or no label. Give --keep_na or --nokeep_na.")
+    values = set(pc.unique(column).to_pylist()) - {""}
+    marks = {each for each in values if folded(each) in MISSING or re.fullmatch(SPREADSHEET_ERROR, each)}
+    marks -= {"NA"} if keep_na else set()
+    are_numbers = all(map(_SIGNED.fullmatch, values - marks - {*_DASHES}))
+    marks |= values & {*_DASHES} if are_numbers else set()
+    is_marked = pc.is_in(column, pa.array(marks, pa.string()))
+    if marks:
+        shown = " or ".join(sorted(marks))
+        notes.append(f"{pc.sum(is_marked).as_py():,} rows whose {name} is {shown} count as unlabelled.")
+    return pc.if_else(is_marked, "", column), are_numbers or len(values - marks) > MOST_NUMBERED_CLASSES
 
 
-def _ends_in_totals(columns: list[pa.ChunkedArray]) -> bool:
-    """Average may also be a category, so such a row must hold its columns' means."""
-    if not columns or len(columns[0]) < 2:
-        return False
-    words = [(folded(column[-1].as_py()), column) for column in columns]
-    titles = [
-        word for word, column in words if word[:1].isalpha() and pc.index(column, column[-1]).as_py() == len(column) - 1
-    ]
-    if not any(map(_MEAN.fullmatch, titles)):
-        return any(map(_TOTAL.fullmatch, titles))
-    numbers = [values for values in map(plain_numbers, columns) if values is not None and np.isfinite(values[-1])]
-    return bool(numbers) and all(abs(values[-1] - np.nanmean(values)) <= np.nanstd(values) / 50 for values in numbers)
-
-
-def _names_classes(column: pa.ChunkedArray) -> bool:
-    """True of a few distinct words, even if some are numbers, as in 1, 2, 3+ and none."""
-    values = [
-        value for value in pc.unique(column)[: 2 * MOST_NUMBERED_CLASSES].to_pylist() if folded(value) not in MISSING
-    ]
-    return len(values) <= MOST_NUMBERED_CLASSES and not all(re.fullmatch(r"[+-]?[\d.,]+", value) for value in values)
-
-
-def _find_header(lines: list[str], required: Sequence[str]) -> tuple[str, list[str], int]:
-    """Returns the separator, the names, and the number of lines up to the first row."""
-    wanted, candidates = set(map(folded, required)), []
-    for separator in SEPARATORS:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        widths = collections.Counter(len(row) for _, row in rows if any(row))
-        for line, row in (each for each in rows if any(map(str.isalpha, "".join(each[1]))) or each is rows[0]):
-            fit = len(wanted.intersection(map(folded, row))), len(row) > 1, widths[len(row)], -line
-            candidates.append((fit, separator, row, line))
-    if not any(row for _, _, row, _ in candidates):
-        raise UserError("It is empty.")
-    return max(candidates)[1:]
+def _has_na_among_codes(column: pa.ChunkedArray) -> bool:
+    """True for NA beside APAC and EMEA, or beside US and ZA."""
+    others = set(pc.unique(column).to_pylist()) - {"", "NA"} if pc.index(column, "NA").as_py() >= 0 else set()
+    return bool(others) and all(map(_CODE.fullmatch, others)) and not others <= {"TRUE", "FALSE", "YES", "NO"}
 
 
 def _names(header: list[str], required: Sequence[str]) -> list[str]:

@@ -1,4 +1,7 @@
 import decimal
+import gzip
+import io
+import lzma
 
 import numpy as np
 import pandas as pd
@@ -6,12 +9,20 @@ import pytest
 from etils import epath
 
 from mixmatch_jax import UserError
+from mixmatch_jax.data.table_options import FileOptions
+from mixmatch_jax.tabular.io import files
 from mixmatch_jax.tabular.io.files import read_table
 
 
-def read(tmp_path, text, **options):
-    (tmp_path / "table.csv").write_bytes(text.encode())
-    return read_table(epath.Path(tmp_path / "table.csv"), ["day", "size", "kind"], times=["day"], **options).frame
+def read(tmp_path, text, name="table.csv", target=None, **options):
+    (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return read_table(
+        epath.Path(tmp_path / name),
+        ["day", "size", "kind"],
+        times=["day"],
+        target=target,
+        options=FileOptions(**options),
+    ).frame.reset_index(drop=True)
 
 
 @pytest.mark.parametrize(
@@ -23,6 +34,9 @@ def read(tmp_path, text, **options):
         'day, size, kind\n1/31/2024, 1234.5, "a"\n  \n2/1/2024, -2, b\n2/2/2024, #DIV/0!, a\nTotal, 1232.5,\n',
         'kind\tsize\tday\na\t"$1,234.50"\t31 Jan 2024\nb\t($2.00)\t1 Feb 2024\na\tn/a\t2 Feb 2024\n',
         "day,size,kind\nWed 31/01/2024,1234.5,a\nThu 01/02/2024,-2,b\nFri 02/02/2024,,a\n,616.25,Average\n",
+        "day,size,kind\n2024-01-31,1.2345K,a\n2024-02-01,-2,b\n2024-02-02,,a\n\nSource: survey, 2024\n",
+        "day,size,kind\n2024-01-31,USD 1234.5,a\n2024-02-01,USD -2,b\n2024-02-02,,a\nSource: a survey,,\n",
+        'day,size,kind\n2024-01-31,"R$ 1.234,50",a\n2024-02-01,"-R$ 2,00",b\n2024-02-02,,a\n',
         "day,size,kind\n31012024,1234.5,a\n1022024,-2,b\n2022024,,a\n",
         "day,size,kind\n2024-01-31T00:00:00+09:00,1234.5,a\n2024-02-01T00:00:00+09:00,-2,b\n2024-02-02T00:00:00+09:00,,a\n",
         "day|size|kind\r20240131|1\N{NO-BREAK SPACE}234,5 kg|a\r20240201|-2 kg|b\r20240202|-|a\r",
@@ -32,7 +46,7 @@ def test_files_as_people_save_them(tmp_path, text):
     frame = read(tmp_path, text)
     assert sorted(frame.columns) == ["day", "kind", "size"]
     assert (list(frame.day), list(frame.kind)) == (list(pd.date_range("2024-01-31", periods=3)), ["a", "b", "a"])
-    np.testing.assert_array_equal(frame["size"], [1234.5, -2, np.nan])
+    np.testing.assert_allclose(frame["size"], [1234.5, -2, np.nan])
 
 
 @pytest.mark.parametrize(
@@ -44,6 +58,13 @@ def test_files_as_people_save_them(tmp_path, text):
             dict(date_order="dmy"),
             "day",
             pd.Timestamp("2024-02-01"),
+        ),
+        (
+            "Dec-15;1;a",
+            "15 may be a day or a year.*--date_format",
+            dict(date_format="%b-%y"),
+            "day",
+            pd.Timestamp("2015-12"),
         ),
         ("2024-01-31;1,234;a", r"'size', '1,234'.*--decimal", dict(decimal=","), "size", 1.234),
         ("2024-01-31;1.234;a", r"'size', '1.234'.*--decimal", dict(decimal=","), "size", 1234),
@@ -66,6 +87,10 @@ def test_a_doubt_names_its_column_and_the_flag_that_settles_it(tmp_path, row, me
         ("day,size,kind\n,€,\n1,1,a\n2,2,a\n", "'€' in row 1"),
         ("day,size,kind\n2024-13-01,1,a\n", "Cannot read '2024-13-01'"),
         ("day,size,kind\n1,$1,a\n2,€2,a\n", "'€2' in row 2"),
+        (
+            "day,size,kind\n" + "".join(f"1,{n}.5 {'kg' if n % 2 else 'lb'},a\n" for n in range(12)),
+            "holds numbers, but",
+        ),
         ("day;size;kind\n1;1.5;a\n2;2,5;a\n", "--decimal"),
     ],
 )
@@ -110,3 +135,71 @@ def test_parquet_keeps_its_types_and_its_index(tmp_path):
     found = read_table(epath.Path(tmp_path / "table.parquet"), ["kind"], times=["day"]).frame
     pd.testing.assert_frame_equal(found.drop(columns="kind"), frame.drop(columns="kind"))
     assert list(found.kind.isna()) == [False, True]
+
+
+def workbook(**sheets):
+    with pd.ExcelWriter(buffer := io.BytesIO(), engine="openpyxl") as writer:
+        for name, sheet in sheets.items():
+            sheet.to_excel(writer, sheet_name=name, index=False, startrow=2)
+    return buffer.getvalue()
+
+
+def test_every_container_holds_the_same_table(tmp_path, monkeypatch):
+    clean = read(tmp_path, text := "day,size,kind\n2024-01-31,1.5,Zürich\n2024-02-01,2,007\n")
+    for name, contents in {
+        "a.csv.gz": gzip.compress(text.encode()),
+        "a.CSV.XZ": lzma.compress(text.encode()),
+        "a.txt": text.replace(",", "\t").encode("utf-16"),
+        "a.xlsx": workbook(data=clean, empty=pd.DataFrame()),
+    }.items():
+        pd.testing.assert_frame_equal(read(tmp_path, contents, name), clean)
+    for name, contents, flag, value in (
+        ("a.csv", text.encode("cp1252"), "encoding", "cp1252"),
+        ("a.xlsx", workbook(Old=clean[:1], New=clean), "sheet", "new"),
+    ):
+        with pytest.raises(UserError, match=f"--{flag}"):
+            read(tmp_path, contents, name)
+        pd.testing.assert_frame_equal(read(tmp_path, contents, name, **{flag: value}), clean)
+    monkeypatch.setattr(files, "MAX_BYTES", 1000)
+    for contents, message in ((gzip.compress(text.encode() * 99), "over the limit"), (b"plain", "Not a gzipped")):
+        with pytest.raises(UserError, match=message):
+            read(tmp_path, contents, "a.gz")
+
+
+@pytest.mark.parametrize(
+    ("tickers", "names"), [("A", ["Close", "Open"]), ("AB", ["Close A", "Close B", "Open A", "Open B"])]
+)
+def test_a_price_download_has_a_header_of_three_lines(tmp_path, rng, tickers, names):
+    columns = pd.MultiIndex.from_product([["Close", "Open"], list(tickers)], names=["Price", "Ticker"])
+    prices = pd.DataFrame(rng.random((9, len(names))), pd.date_range("2024-01-01", periods=9, name="Date"), columns)
+    prices.to_csv(tmp_path / "a.csv")
+    frame = read_table(epath.Path(tmp_path / "a.csv"), ["Date", names[0]], times=["Date"]).frame
+    assert (list(frame), list(frame.Date)) == (["Date", *names], list(prices.index))
+    np.testing.assert_allclose(frame[names], prices)
+
+
+def test_amounts_of_two_countries_each_keep_their_mark(tmp_path):
+    frame = read(tmp_path, 'day,size,kind,fee\n1,0.125,"R$ 2.267,95","USD 2,150"\n2,1.5M,"R$ 5,00",USD 80\n')
+    assert frame[["size", "kind", "fee"]].to_numpy().tolist() == [[0.125, 2267.95, 2150], [1.5e6, 5, 80]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("0 1 #DIV/0!", [0, 1, np.nan]),
+        ("0 - 1", [0, np.nan, 1]),
+        ("0.50 (0.25) 0.00", [0.5, -0.25, 0]),
+        ("0.50 \N{MINUS SIGN}0.25 0.00", [0.5, -0.25, 0]),
+    ],
+)
+def test_marks_and_signs_in_a_target_make_no_classes(tmp_path, cells, expected):
+    frame = read(tmp_path, "day,size,kind\n" + "".join(f"1,{cell},a\n" for cell in cells.split()), target="size")
+    np.testing.assert_array_equal(frame["size"], expected)
+
+
+def test_na_among_codes_is_a_category_and_as_a_class_needs_a_word(tmp_path):
+    text = "day,size,kind\n1,1,APAC\n1,NA,EMEA\n1,1,NA\n"
+    assert read(tmp_path, text).isna().sum().tolist() == [0, 1, 0]
+    with pytest.raises(UserError, match="--keep_na or --nokeep_na"):
+        read(tmp_path, text, target="kind")
+    assert [read(tmp_path, text, target="kind", keep_na=keep).kind.count() for keep in (True, False)] == [3, 2]
