@@ -164,8 +164,7 @@ class TableEstimator(BaseEstimator):
     def _splits(self, examples: Examples, roles: Roles, seed: int) -> list[Split]:
         if self.time is None:
             if not self.independent_rows:
-                named = (self.ignore, self.numeric, self.categorical)
-                refuse_dates(examples.frame, roles, [name for each in named for name in names_in(examples.frame, each)])
+                refuse_dates(examples.frame)
             found = find_structure(examples, roles, self.entity, fewest=2, insist=False)
             examples = dataclasses.replace(examples, groups=found.groups)
         return examples.validation_splits(self.validation_fraction, self.embargo, seed, self.spread_validation)

@@ -1,6 +1,5 @@
 """Which rows depend on each other, so that no split may part them. docs/tables.md states the rules."""
 
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +23,9 @@ class Structure(NamedTuple):
     notes: list[str]
 
 
-def refuse_dates(frame: pd.DataFrame, roles: Roles, named: Collection[str], prefix: str = "") -> None:
-    """Stops for a table with times, whatever their role. `named` have a role by the user's word, and so no verdict."""
-    suspects = {name: frame[name] for name in (*roles.ignored, *named) if name in frame.columns} | levels_of(frame)
-    for name in (name for name, column in suspects.items() if is_time(name, column)):
+def refuse_dates(frame: pd.DataFrame, prefix: str = "") -> None:
+    """Stops for a table with times, whatever role they were given."""
+    for name in (name for name, column in (*frame.items(), *levels_of(frame).items()) if is_time(name, column)):
         raise UserError(
             f"The column {name!r} holds times, and rows that are near in time would leak across shuffled splits. Give "
             f"{prefix}time {name} with the label's {prefix}horizon or {prefix}label_end, or, if the rows have nothing "

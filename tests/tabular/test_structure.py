@@ -93,3 +93,7 @@ def test_validation_spread_over_time_overlaps_no_training_label(rng):
     ((train, held),) = Examples(frame, np.zeros(600), 0, timeline=timeline).validation_splits(0.15, 0, 0, spread=True)
     assert np.abs(np.subtract.outer(*(frame.day.to_numpy()[rows] for rows in (train, held)))).min() == 4
     assert frame.day[held].min() < 100 < 280 < frame.day[train].max() < frame.day[held].max()
+
+
+def test_a_year_stays_a_feature_of_independent_rows(rng):
+    assert "year" in prepared(rng, flags={"independent_rows": True}, year=1990 + OWNERS)[0].roles.numbers

@@ -140,7 +140,7 @@ class Study(FileOptions):
         if not self.time:
             roles = self._roles(examples.frame)
             if not self.independent_rows:
-                refuse_dates(examples.frame, roles, [*self.ignore, *self.numeric, *self.categorical], "--")
+                refuse_dates(examples.frame, "--")
             fewest, insist = self.folds + 1, not self.independent_rows
             groups, joined = find_structure(examples, roles, self.entity, fewest=fewest, insist=insist, prefix="--")
             examples, wild = dataclasses.replace(examples, groups=groups), wild + joined

@@ -61,9 +61,10 @@ def is_time(name: str, column: pd.Series) -> bool:
 def _counts_time(words: list[str], values: np.ndarray) -> bool:
     if not len(values) or (least := values.min()) == (most := values.max()):
         return False
-    if len(words) == 1 and words[0] in _DATE_WORDS | _MOMENT_WORDS:
+    is_whole = (values == values.round()).all()
+    if len(words) == 1 and words[0] in _DATE_WORDS | (_MOMENT_WORDS if is_whole else {"time"}):
         return True
-    if not (values == values.round()).all() or words[-2:] == ["to", "date"]:
+    if not is_whole or words[-2:] == ["to", "date"]:
         return False
     if words and (cycle := _LONGEST_CYCLES.get(words[0])) and set(words[1:]) <= {"id", "index", "number", "no"}:
         return bool(most > cycle)

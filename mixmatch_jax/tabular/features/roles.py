@@ -14,6 +14,7 @@ from mixmatch_jax.tabular.features.frames import names_in
 from mixmatch_jax.tabular.features.keys import IDENTIFIER_NAME, holds_numbers, is_time
 
 _TIME_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp|at)$|^(time$|date[\W_]))|[a-z]Date$")
+_SURELY_A_TIME = re.compile("date|time|datetime|timestamp", re.IGNORECASE)
 _FEWEST_ROWS_TO_JUDGE = 20
 _UNIQUE_SHARE = 0.9
 
@@ -57,7 +58,9 @@ def assign_roles(
 
 
 def _why_no_feature(name: str, column: pd.Series) -> str | None:
-    if is_time(name, column) or column.dtype.kind == "m" or types.infer_dtype(column) == "time":
+    # A number such as a year may date the rows and still be worth learning from.
+    is_written_time = (not holds_numbers(column) or _SURELY_A_TIME.fullmatch(name)) and is_time(name, column)
+    if is_written_time or column.dtype.kind == "m" or types.infer_dtype(column) == "time":
         return "a time"
     if types.is_bool_dtype(column):
         return None

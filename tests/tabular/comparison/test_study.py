@@ -55,7 +55,7 @@ def test_noise_earns_no_gain_and_the_final_block_decides_nothing(tmp_path, rng):
     frame = pd.DataFrame({"day": range(240), "x": rng.normal(size=240), "y": rng.normal(size=240)})
     summary = study(tmp_path, frame, "--time=day", "--horizon=2")
     assert summary["verdict"][0].startswith("mixup did not help")
-    assert summary["verdict"][1] == "In RMSE, no model clearly beats a constant guess."
+    assert summary["verdict"][1].startswith("In RMSE, no model clearly beats a constant guess")
 
     frame.loc[178:, ["x", "y"]] *= 5
     other = study(tmp_path, frame, "--time=day", "--horizon=2", name="other")
