@@ -7,12 +7,14 @@ import pandas as pd
 from scipy import sparse
 
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.support.text import folded
 from mixmatch_jax.tabular.examples import Examples
 from mixmatch_jax.tabular.features.frames import as_numbers, column_of, levels_of
 from mixmatch_jax.tabular.features.keys import holds_numbers, is_named_like_an_entity, is_time
 from mixmatch_jax.tabular.features.roles import Roles
 
-_MANY_VALUES = 20
+_FEWEST_IF_NAMED, _FEWEST_BY_LABELS = 5, 20
+_MOST_NUMBERS_TRIED = 200
 _CHANCE_FACTOR = 10
 
 
@@ -25,7 +27,10 @@ class Structure(NamedTuple):
 
 def refuse_dates(frame: pd.DataFrame, prefix: str = "") -> None:
     """Stops for a table with times, whatever role they were given."""
-    for name in (name for name, column in (*frame.items(), *levels_of(frame).items()) if is_time(name, column)):
+    names = set(map(folded, frame.columns))
+    for name, column in (*frame.items(), *levels_of(frame).items()):
+        if not (is_time(name, column) or (folded(name) == "month" and "year" in names)):
+            continue
         raise UserError(
             f"The column {name!r} holds times, and rows that are near in time would leak across shuffled splits. Give "
             f"{prefix}time {name} with the label's {prefix}horizon or {prefix}label_end, or, if the rows have nothing "
@@ -72,26 +77,35 @@ def find_structure(
 
 def _entities(examples: Examples, roles: Roles) -> dict[str, np.ndarray]:
     """Returns the codes of each column whose values recur, and that is an identifier by its name or by its labels."""
-    frame, features, found = examples.frame, {*roles.numbers, *roles.categories}, {}
-    suspects = [name for name in frame.columns if name not in roles.numbers or is_named_like_an_entity(name)]
-    for name, column in ({name: frame[name] for name in suspects} | levels_of(frame)).items():
-        codes, values = pd.factorize(column)
-        if len(values) in (0, 1, (codes >= 0).sum()) or (name in features and len(values) < _MANY_VALUES):
+    frame, found = examples.frame, {}
+    skipped = set(roles.numbers) if len(roles.numbers) > _MOST_NUMBERS_TRIED else set()
+    suspects = {name: frame[name] for name in frame.columns if name not in skipped or is_named_like_an_entity(name)}
+    for name, column in (suspects | levels_of(frame)).items():
+        is_named, is_number = is_named_like_an_entity(name), holds_numbers(column)
+        if is_number and not is_named and (column.iloc[:100].dropna() % 1).any():
             continue
-        is_text = not holds_numbers(column) and len(values) >= _MANY_VALUES
-        if is_named_like_an_entity(name) or (is_text and _settles_the_label(codes, examples)):
+        codes, values = pd.factorize(column, sort=is_number)
+        if len(values) in (0, 1, (codes >= 0).sum()):
+            continue
+        may_be_one = is_named or len(values) >= _FEWEST_BY_LABELS
+        if (is_named and len(values) >= _FEWEST_IF_NAMED) or (may_be_one and _settles_the_label(codes, examples)):
             found[name] = codes
     return found
 
 
 def _settles_the_label(codes: np.ndarray, examples: Examples) -> bool:
-    """True if rows that share a value nearly always share their label, as rows at large do not."""
-    known = examples.is_labeled & (codes >= 0)
+    """True if rows that share a value nearly always share their label, while the next value says nothing of it."""
+    known = np.flatnonzero(examples.is_labeled & (codes >= 0))
+    known = np.random.default_rng(0).permutation(known)  # A table may be sorted by its label.
     order = np.argsort(codes[known], kind="stable")
     targets, are_fellows = examples.targets[known][order], np.diff(codes[known][order]) == 0
-    by_chance = 1 - np.square(np.unique(targets, return_counts=True)[1] / max(len(targets), 1)).sum()
-    differ = (np.diff(targets) != 0)[are_fellows]
-    return bool(len(differ) * by_chance >= _CHANCE_FACTOR and differ.mean() < by_chance / _CHANCE_FACTOR)
+    if are_fellows.sum() < 2 * _CHANCE_FACTOR or are_fellows.all():
+        return False
+    if examples.classes:
+        gaps, by_chance = np.diff(targets) != 0, 1 - np.square(np.bincount(targets) / len(targets)).sum()
+    else:
+        gaps, by_chance = np.abs(np.diff(targets)), targets.std()
+    return bool(gaps[are_fellows].mean() < by_chance / _CHANCE_FACTOR and gaps[~are_fellows].mean() > by_chance / 2)
 
 
 def _duplicates(frame: pd.DataFrame, roles: Roles) -> np.ndarray | None:

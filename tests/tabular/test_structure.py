@@ -31,6 +31,8 @@ def prepared(rng, labels=None, flags=None, **columns):
         *(("when", DAYS), ("when", DAYS.date), ("when", DAYS.to_period("Q").astype(str))),
         *(("when", DAYS.strftime(form).astype(int)) for form in ("%Y%m%d", "%Y%m")),
         *(("created_at", DAYS.as_unit("s").astype("int64")), ("Datum", 45000 + np.arange(120))),
+        *(("fiscal_year", (1990 + OWNERS).astype(str)), ("year", [f"FY{1990 + n}" for n in OWNERS])),
+        *(("unix", 1.6e9 + OWNERS / 3), ("time_idx", OWNERS), ("when", DAYS.strftime("%Y%m%d%H").astype(int))),
         *(("day", np.arange(120)), ("year", 1990 + OWNERS), ("time", np.arange(120) / 7)),
     ],
 )
@@ -45,7 +47,8 @@ def test_a_table_with_times_is_never_shuffled_unasked(rng, name, values):
 def test_what_comes_round_again_is_no_time(rng):
     cyclic = dict(month=DAYS.strftime("%b"), weekday=DAYS.day_name(), day=DAYS.day, date_month=DAYS.month)
     others = dict(up_to_date=OWNERS % 2, price=200_000 + 1000 * OWNERS, version=[f"1.{n % 4}.2" for n in OWNERS])
-    assert prepared(rng, **cyclic, **others)[0].examples.groups is None
+    others |= dict(shop=[f"Market {n % 3}" for n in OWNERS], gender_id=OWNERS % 2, rank=np.arange(120) // 4)
+    assert prepared(rng, np.arange(120) // 60, **cyclic, **others)[0].examples.groups is None
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -55,6 +58,7 @@ def test_what_comes_round_again_is_no_time(rng):
         (dict(customer_id=OWNERS), {}),
         (dict(Patient=[f"p{n}" for n in OWNERS]), {"independent_rows": True}),
         (dict(who=[f"p{n}" for n in OWNERS]), {}),  # It is known by settling the label.
+        (dict(flock=OWNERS), {}),
         (dict(flock=OWNERS), {"entity": "flock"}),
         (dict(x=np.sin(OWNERS), z=np.cos(OWNERS), w=OWNERS / 7), {}),
     ],
@@ -72,7 +76,7 @@ def test_an_entity_or_a_copy_is_in_one_fold_one_block_and_one_inner_split(column
 def test_rows_that_must_recur_are_no_copies_and_too_few_entities_stop(rng):
     assert prepared(rng, x=OWNERS % 5, z=OWNERS % 3)[0].examples.groups is None
     with pytest.raises(UserError, match=r"share site_id.*--entity.*--independent_rows"):
-        prepared(rng, site_id=OWNERS % 3)
+        prepared(rng, site_id=OWNERS % 5)
 
 
 def test_an_estimator_gets_groups_as_scikit_learn_routes_them(rng, monkeypatch):

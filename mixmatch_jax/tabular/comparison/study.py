@@ -154,7 +154,7 @@ class Study(FileOptions):
 
     def _targets(self, column: pd.Series) -> tuple[np.ndarray, list[str]]:
         is_numeric = column.dtype.kind in "iuf"
-        is_whole = is_numeric and (column.dropna() % 1 == 0).all()
+        is_whole = is_numeric and (column.dropna() % 1 == 0).all() and column.abs().max() < 2**53
         if self.task == "regression" or (
             not self.task and is_numeric and not (is_whole and column.nunique() <= MOST_NUMBERED_CLASSES)
         ):

@@ -21,8 +21,11 @@ def columns_out_of_place(encoding: Encoding, frame: pd.DataFrame) -> dict[str, s
     small, large = np.reshape(encoding.magnitudes or [[0, np.inf]] * len(centers), (-1, 2)).T
     far = (np.abs(values - centers) > _FARTHEST_MEDIAN * spreads).sum(0) > np.isfinite(values).sum(0) / 2
     is_used = (values != 0).sum(0) > len(values) / 2  # The few values of a sparse column say little.
-    among_many = far | is_used & ((typical > _FACTOR * large) | (typical < small / _FACTOR)) & (large > 0)
-    for place in np.flatnonzero(np.where(distinct >= _ENOUGH, among_many, far & (typical > _FACTOR_FOR_A_FEW * large))):
+    by_a_little = is_used & ((typical > _FACTOR * large) | (typical < small / _FACTOR))
+    is_huge, is_tiny = typical > _FACTOR_FOR_A_FEW * large, typical < small / _FACTOR_FOR_A_FEW
+    among_many = far | (large > 0) & (by_a_little | is_huge)
+    among_a_few = far & is_huge | is_used & is_tiny & (distinct > 2)
+    for place in np.flatnonzero(np.where(distinct >= _ENOUGH, among_many, among_a_few)):
         found[encoding.numbers[place]] = (
             f"seems to be in other units: its values are about {typical[place]:.3g} in size, but in training they "
             f"had a mean of {centers[place]:.3g} and a deviation of {spreads[place]:.3g}"

@@ -15,6 +15,7 @@ from mixmatch_jax.support.text import MISSING
 
 DecimalMark = Literal[".", ","]
 
+TYPED = "typed"  # In place of a separator, for a workbook, whose plain numbers have a point in any country.
 NO_NUMBER = (*MISSING, "-", "--", ".", "none", "inf", "-inf", "+inf", "infinity", "-infinity")
 SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
 _SIGNS = "$¢£¤¥֏؋৳฿៛₠-₿"
@@ -24,7 +25,7 @@ _CODES = (
 _CURRENCY = rf"[A-Z]{{0,3}}[{_SIGNS}]|(?<![^\W\d])(?:{_CODES}|Rs|Rp|RM|kr|Fr|zł|Kč)\.?(?![^\W\d])"
 _MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _MULTIPLE = f" ?(?:{'|'.join(_MULTIPLES)})$"
-_DECORATED = r"\D{0,5}\d+[.,]\d[\d.,]*\D{0,8}"
+_DECORATED = r"[<>~]? ?\d+[.,]\d+ ?[A-Za-z%]{0,4}"
 _FEWEST_AMOUNTS = 10
 _DIGITS = r"[+-]?[.,]?[0-9][0-9.,' ]*(?:[eE][+-]?[0-9]+)?"
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
@@ -59,12 +60,12 @@ def number_columns(columns: dict[str, pa.ChunkedArray], separator: str, mark: De
     }
     plain = {name: values for name, column in columns.items() if (values := plain_numbers(column)) is not None}
     bare = {name: _bare_numbers(as_text(name, column)) for name, column in columns.items() if name not in plain}
-    dotted = [name for name in plain if pc.any(pc.match_substring(columns[name], ".")).as_py()]
+    dotted = [name for name in plain if separator != TYPED and pc.any(pc.match_substring(columns[name], ".")).as_py()]
     # An amount of money is written as its own country does, so one that shows its mark keeps it.
     own = {name: _only_mark(found.cells) for name, found in bare.items() if found and found.has_currency}
     dressed = (found.cells for name, found in bare.items() if found and not own.get(name))
     with_dots = (as_text(name, columns[name]).dropna() for name in dotted)
-    mark = mark or _decimal_mark(dressed, with_dots, separator, set(filter(None, own.values())))
+    mark = mark or _decimal_mark(dressed, with_dots, separator, own)
     if mark == ",":
         bare |= {name: _bare_numbers(as_text(name, columns[name])) for name in dotted}
     return plain | {
@@ -98,7 +99,8 @@ def _bare_numbers(column: pd.Series) -> _Amounts | None:
     currency = next(filter(None, (re.search(_CURRENCY, cell) for cell in cells.iloc[:1000].tolist())), None)
     cells = cells.str.replace(f" ?{re.escape(currency[0])} ?", "", regex=True) if currency else cells
     cells = cells.str.replace(r"^\((.*)\)$|^([0-9.,' ]+)-$", r"-\1\2", regex=True)
-    if cells.str.contains(f"[0-9]{_MULTIPLE}").any():
+    has_many = written.iloc[:1000].nunique() >= _FEWEST_AMOUNTS  # A few, such as 1B, 2B and SS, are codes.
+    if cells.str.contains(f"[0-9]{_MULTIPLE}").any() and (has_many or cells.str.match("[+-]?[0-9]").all()):
         factors = 1 + sum(cells.str.endswith(ending).astype(float) * (n - 1) for ending, n in _MULTIPLES.items())
         cells = cells.str.replace(f"([0-9]){_MULTIPLE}", r"\1", regex=True)
     unit = re.fullmatch(rf"{_DIGITS}(\D+)", cells.iloc[0]) if len(cells) else None
@@ -106,9 +108,7 @@ def _bare_numbers(column: pd.Series) -> _Amounts | None:
         cells, factors = cells.str.removesuffix(unit[1]).str.strip(), 0.01 if unit[1] == "%" else 1.0
     readable = cells.str.fullmatch(_written_with(".")) | cells.str.fullmatch(_written_with(","))
     readable &= cells.str.contains("[0-9]")
-    is_amount = written.str.contains(f"[{_SIGNS}] ?[0-9]") | written.str.fullmatch(_DECORATED) & (
-        written.iloc[:1000].nunique() >= _FEWEST_AMOUNTS
-    )
+    is_amount = cells.str.contains(f"[{_SIGNS}] ?[0-9]") | written.str.fullmatch(_DECORATED) & has_many
     if len(cells) and (readable | is_amount).mean() <= 0.5:
         return None
     if not readable.all():
@@ -127,7 +127,7 @@ def _only_mark(cells: pd.Series) -> DecimalMark | None:
 
 
 def _decimal_mark(
-    dressed: Iterable[pd.Series], plain: Iterable[pd.Series], separator: str, of_money: set[DecimalMark]
+    dressed: Iterable[pd.Series], plain: Iterable[pd.Series], separator: str, of_money: dict[str, DecimalMark | None]
 ) -> DecimalMark:
     """Returns the one mark that fits every number in the file. Where both do, its amounts of money may settle it."""
     unfit: dict[str, tuple[str, str]] = {}
@@ -139,14 +139,15 @@ def _decimal_mark(
             if not (fits := marked.str.fullmatch(_written_with(mark))).all():
                 unfit[mark] = str(cells.name), marked[~fits].iloc[0]
         # Where commas part the fields, 1.234 is no whole number.
-        if not doubtful and len(marked := marked[marked.str.contains(",")] if separator == "," else marked):
+        is_plain = separator == "," and cells.name not in of_money
+        if not doubtful and len(marked := marked[marked.str.contains(",")] if is_plain else marked):
             doubtful = str(cells.name), marked.iloc[0]
     cure = "Give --decimal . or --decimal , to say which is the decimal mark."
     if len(unfit) == 2:
         (name, cell), (other_name, other_cell) = unfit.values()
         raise UserError(f"The column {name!r} has {cell!r}, but {other_name!r} has {other_cell!r}. {cure}")
-    if doubtful and not unfit and len(of_money) == 1:
-        return of_money.pop()
+    if doubtful and not unfit and len(shown := set(filter(None, of_money.values()))) == 1:
+        return shown.pop()
     if doubtful and not unfit:
         raise UserError(f"In the column {doubtful[0]!r}, {doubtful[1]!r} can be read in two ways. {cure}")
     return "," if "." in unfit else "."

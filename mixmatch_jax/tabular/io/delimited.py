@@ -18,9 +18,11 @@ from mixmatch_jax.tabular.io.cells import NO_NUMBER, plain_numbers
 
 _LINES_SEARCHED = 50
 _MOST_HEADER_LINES = 4
-_TOTAL = re.compile(r"(grand |sub)?(total|sum)s?:?")
+_TOTAL = re.compile(r"(grand |overall |sub)?(total|sum)s?( \(.*\))?:?")
 _MEAN = re.compile(r"(average|mean)s?:?")
 _REMARK = re.compile(r".*[^\W\d]{2}.*", re.DOTALL)
+_NUMBER = re.compile(r"\W{0,2}\d[\d.,]*([eE][+-]?\d+)?\W?")
+_MOST_SUMMARY_ROWS = 3
 _BLOCK_BYTES = 2**24
 
 
@@ -51,7 +53,7 @@ def read_delimited(contents: bytes, required: Sequence[str]) -> Columns:
     while len(rows) > 1 and _is_a_remark(cells, filled, rows):
         rows, notes = rows[:-1], [*notes, f"Left out {cells[0][rows[-1]].as_py()[:60]!r}, below the rows."]
     for position, row in odd_rows.items():
-        is_apart = not len(rows) or position > rows[-1] + 1 or row.actual_columns == 1
+        is_apart = not len(rows) or position > rows[-1] + 1 or row.actual_columns == 1 or ": " in row.text
         if not (position > rows.max(initial=0) and is_apart and _REMARK.fullmatch(row.text)):
             raise UserError(
                 f"The line {row.text[:60]!r} has {row.actual_columns} cells, but the header has {len(header)}. "
@@ -62,9 +64,9 @@ def read_delimited(contents: bytes, required: Sequence[str]) -> Columns:
     header = _joined(header, further)
     kept = [place for place, name in enumerate(header) if name or pc.any(filled[place]).as_py()]
     columns = [cells[place][: rows.max(initial=-1) + 1] for place in kept]
-    if len(rows) > 1 and _ends_in_totals(columns):
-        columns, rows = [column[:-1] for column in columns], rows[:-1]
-        notes.append("Left out the last row, which holds totals.")
+    if count := _summary_rows(columns, rows):
+        columns, rows = [column[: rows[-count]] for column in columns], rows[:-count]
+        notes.append(f"Left out the last {f'{count} rows' if count > 1 else 'row'}, of totals or means.")
     return Columns([header[place] for place in kept], columns, rows, separator, notes)
 
 
@@ -100,24 +102,23 @@ def _parse(body: pa.Buffer, separator: str, width: int) -> tuple[list[pa.Chunked
 def _is_a_remark(cells: list[pa.ChunkedArray], filled: list[pa.ChunkedArray], rows: np.ndarray) -> bool:
     """A spreadsheet pads a footer with empty cells. It is a phrase alone in the last row, unlike any in the first."""
     last, first = (cells[0][row].as_py() for row in (rows[-1], rows[0]))
-    is_alone = len(cells) > 2 and not any(column[rows[-1]].as_py() for column in filled[1:])
-    is_unlike = rows[-1] > rows[-2] + 1 or not _REMARK.fullmatch(first) or (" " in last and " " not in first)
+    is_alone = len(cells) > 2 and not any(
+        column[rows[-1]].as_py() for column in filled[2 if last.endswith(":") else 1 :]
+    )
+    is_unlike = rows[-1] > rows[-2] + 1 or not _REMARK.fullmatch(first) or (":" in last and ":" not in first)
     return bool(is_alone and _REMARK.fullmatch(last) and folded(last) not in NO_NUMBER and is_unlike)
 
 
 def _further_header_lines(below: list[list[str]], width: int) -> list[list[str]]:
     """Returns lines that have words above every column of numbers, and a last that only names the first column."""
 
-    def has_digit_first(cell: str) -> bool:
-        return bool(re.match(r"\W{0,2}\d", cell))
-
     rows = [row for row in below[_MOST_HEADER_LINES - 1 :] if len(row) == width and any(row)] or below[-2:-1]
     numeric = [
-        i for i in range(width) if rows and all(len(row) == width and has_digit_first(row[i]) for row in rows[:5])
+        i for i in range(width) if rows and all(len(row) == width and _NUMBER.fullmatch(row[i]) for row in rows[:5])
     ]
     further: list[list[str]] = []
     for row in below[: _MOST_HEADER_LINES - 1]:
-        if len(row) != width or any(has_digit_first(row[place]) for place in numeric):
+        if len(row) != width or any(_NUMBER.fullmatch(row[place]) for place in numeric):
             break
         names_the_index = further and row[0] and not any(row[1:])
         if not (names_the_index or sum(folded(row[place]) not in NO_NUMBER for place in numeric) > 1):
@@ -137,18 +138,35 @@ def _joined(header: list[str], further: list[list[str]]) -> list[str]:
     ]
 
 
-def _ends_in_totals(columns: list[pa.ChunkedArray]) -> bool:
-    """Average may also be a category, so such a row must hold its columns' means."""
-    if not columns or len(columns[0]) < 2:
-        return False
-    words = [(folded(column[-1].as_py()), column) for column in columns]
-    titles = [
-        word for word, column in words if word[:1].isalpha() and pc.index(column, column[-1]).as_py() == len(column) - 1
-    ]
-    if not any(map(_MEAN.fullmatch, titles)):
-        return any(map(_TOTAL.fullmatch, titles))
-    numbers = [values for values in map(plain_numbers, columns) if values is not None and np.isfinite(values[-1])]
-    return bool(numbers) and all(abs(values[-1] - np.nanmean(values)) <= np.nanstd(values) / 50 for values in numbers)
+def _summary_rows(columns: list[pa.ChunkedArray], rows: np.ndarray) -> int:
+    """Counts the last rows titled as totals or means. Those words may be values, so the first must bear it out."""
+    titled: list[tuple[int, bool, pa.ChunkedArray]] = []
+    for row in rows[:0:-1][:_MOST_SUMMARY_ROWS].tolist():
+        words = ((folded(column[row].as_py()), column) for column in columns)
+        found = [
+            (row, bool(_MEAN.fullmatch(word)), column)
+            for word, column in words
+            if (_TOTAL.fullmatch(word) or _MEAN.fullmatch(word)) and pc.index(column, column[row]).as_py() == row
+        ]
+        if not found:
+            break
+        titled += found[:1]
+    while titled and not _is_borne_out(columns, rows[0], *titled[-1]):
+        titled.pop()
+    return len(titled)
+
+
+def _is_borne_out(columns: list[pa.ChunkedArray], first: int, row: int, is_mean: bool, titles: Any) -> bool:
+    numbers = [values for values in map(plain_numbers, (c[: row + 1] for c in columns)) if values is not None]
+    pairs = [(values[row], values[:row]) for values in numbers if np.isfinite(values[row])]
+    if titles[first].as_py()[:1].isdigit():  # No number or date is called Total.
+        return True
+    if is_mean:
+        return bool(pairs) and all(abs(cell - np.nanmean(above)) <= np.nanstd(above) / 50 for cell, above in pairs)
+    is_sparse = not pairs or not all(column[row].as_py() for column in columns)
+    return is_sparse or any(
+        cell and np.isclose(cell, np.nansum(above), 0.01) and cell > np.nanmax(above) for cell, above in pairs
+    )
 
 
 def _find_header(lines: list[str], required: Sequence[str]) -> tuple[str, list[str], int]:

@@ -19,13 +19,13 @@ from etils import epath
 from mixmatch_jax.data.table_options import FileOptions
 from mixmatch_jax.errors import UserError, unknown_name
 from mixmatch_jax.support.text import MISSING, decoded, folded
-from mixmatch_jax.tabular.io.cells import SPREADSHEET_ERROR, as_text, number_columns
+from mixmatch_jax.tabular.io.cells import SPREADSHEET_ERROR, TYPED, as_text, number_columns
 from mixmatch_jax.tabular.io.dates import as_times
 from mixmatch_jax.tabular.io.delimited import Columns, read_delimited
 
 MAX_BYTES = 4 * 2**30
 MOST_NUMBERED_CLASSES = 20
-_SIGNED = re.compile(r"[(+\N{MINUS SIGN}-]?[\d.,]+([eE][+-]?\d+)?[)-]?")
+_SIGNED = re.compile(r"[(+\N{MINUS SIGN}-]?[$€£¥₹]?[\d.,]+([eE][+-]?\d+|[KM])?[)-]?")
 _DASHES = ("-", "--", ".", "\N{EN DASH}", "\N{EM DASH}")
 _CODE = re.compile(r"[A-Z]{2,5}")
 
@@ -93,7 +93,7 @@ def _read_columns(path: epath.Path, required: Sequence[str], options: FileOption
     if (suffix := path.suffix.lower()) in (".parquet", ".pq"):
         return _read_parquet(path)
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-        return read_delimited(_sheet_as_csv(path, options.sheet).encode(), required)
+        return read_delimited(_sheet_as_csv(path, options.sheet).encode(), required)._replace(separator=TYPED)
     with path.open("rb") as file:
         if suffix == ".zip" and len(names := zipfile.ZipFile(file).namelist()) != 1:  # type: ignore[call-overload]
             raise UserError(f"It holds {len(names)} files. Unpack the table.")
@@ -154,6 +154,7 @@ def _without_marks(name: str, column: Any, keep_na: bool | None, notes: list[str
     if marks:
         shown = " or ".join(sorted(marks))
         notes.append(f"{pc.sum(is_marked).as_py():,} rows whose {name} is {shown} count as unlabelled.")
+    are_numbers |= sum(bool(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", each)) for each in values) > len(values) / 2
     return pc.if_else(is_marked, "", column), are_numbers or len(values - marks) > MOST_NUMBERED_CLASSES
 
 

@@ -203,3 +203,28 @@ def test_na_among_codes_is_a_category_and_as_a_class_needs_a_word(tmp_path):
     with pytest.raises(UserError, match="--keep_na or --nokeep_na"):
         read(tmp_path, text, target="kind")
     assert [read(tmp_path, text, target="kind", keep_na=keep).kind.count() for keep in (True, False)] == [3, 2]
+
+
+@pytest.mark.parametrize(
+    ("rows", "count"),
+    [
+        ("a,2,4\nb,4,6\nTotal (2 rows),6,10\nAverage,3,5", 2),
+        ("Shell,2,4\nBP,4,6\nTotal,3,1", 3),
+        ("red,1,2\nblue,2,3\ndark red,,", 3),
+        ("red,1,2\nblue,2,3\nSource: a survey, 2024", 2),
+        ("red,1,2\nblue,2,3\n\nSource:,a survey,", 2),
+        ("a,Under 18,Unknown" + "\nb,18-24,1-10" * 5, 6),
+        ("1B,Less than $40K,E10.0\n2B,$40K - $60K,I11.1\nSS,$60K - $80K,I12.1", 3),
+    ],
+)
+def test_only_what_is_no_row_is_left_out(tmp_path, rows, count):
+    (tmp_path / "a.csv").write_text(f"kind,a,b\n{rows}\n")
+    assert list(read_table(epath.Path(tmp_path / "a.csv"), ["kind"]).frame.index) == list(range(count))
+
+
+def test_a_point_in_a_workbook_is_decimal_and_in_money_may_not_be(tmp_path):
+    sheet = pd.DataFrame({"day": [1, 2], "size": [1.234, 2.125], "kind": ["1,5", "2,5"]})
+    assert read(tmp_path, workbook(a=sheet), "a.xlsx").iloc[0].tolist() == [1, 1.234, 1.5]
+    with pytest.raises(UserError, match="--decimal"):
+        read(tmp_path, "day,size,kind\n1,€1.100,a\n2,€950,a\n")
+    assert read(tmp_path, "day,size,kind\n1,$1.50,a\n2,$2K,a\n", target="size")["size"].tolist() == [1.5, 2000]
