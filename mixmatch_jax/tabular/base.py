@@ -82,7 +82,7 @@ class TableEstimator(BaseEstimator):
         None, "Labelled rows a step: 128, or 32 in a small table.", at_least=2, at_most=2**16
     )
     learning_rate: float = setting(0.002, "Adam's. Beyond 256 inputs it falls with their square root.", above=0)
-    weight_decay: float | None = setting(None, "Times the learning rate: 0.02, or 4 in a small table.", at_least=0)
+    weight_decay: float | None = setting(None, "Times the learning rate: 0.02, or more in a small table.", at_least=0)
     numeric: Sequence[Column] = setting((), "Columns that are numbers, however they look.", metavar="COLUMN")
     categorical: Sequence[Column] = setting((), "Columns that are categories, however they look.", metavar="COLUMN")
     ignore: Sequence[Column] = setting((), "Columns that are not features.", metavar="COLUMN")
@@ -101,6 +101,7 @@ class TableEstimator(BaseEstimator):
     random_state: int | np.random.RandomState | None = setting(0, "Seeds everything.")
 
     _usual_dropout: ClassVar = 0.0
+    _small_tables_decay: ClassVar = 4.0
     __metadata_request__fit: ClassVar = {"groups": True}  # As scikit-learn's own consumers of groups ask for them.
 
     def __sklearn_tags__(self) -> Tags:
@@ -142,7 +143,7 @@ class TableEstimator(BaseEstimator):
         batch_size = self.batch_size or (32 if is_small or is_few else 128)
         return _Suited(
             batch_size + batch_size % 2,
-            (4.0 if is_small else 0.02) if self.weight_decay is None else self.weight_decay,
+            (self._small_tables_decay if is_small else 0.02) if self.weight_decay is None else self.weight_decay,
             (0.3 if is_few else self._usual_dropout) if self.dropout is None else self.dropout,
         )
 

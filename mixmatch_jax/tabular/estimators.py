@@ -77,6 +77,7 @@ class MixMatchClassifier(MixupClassifier):
     alignment: float = setting(0.1, "The strength of distribution alignment.", at_least=0)
 
     _usual_dropout: ClassVar = 0.1
+    _small_tables_decay: ClassVar = 1.5  # The unlabelled rows regularise too.
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns the accuracy on the rows that have a label."""
