@@ -45,7 +45,7 @@ def spelling(label: str) -> str:
     ('cat', 'A', '3')
     """
     label = unicodedata.normalize("NFC", label).strip()
-    return label if len(label) == 1 else re.sub(r"^(-?\d+)[.,]0+(e\+00)?$", r"\1", folded(label))  # 3.0 is 3.
+    return label if len(label) == 1 else re.sub(r"^(-?\d+)([.,]0+(e\+?0+)?|e\+0+)$", r"\1", folded(label))  # 3.0 is 3.
 
 
 def as_cell(text: str) -> str:

@@ -12,7 +12,7 @@ from tests.pictures import listed
         ",number,breed,set\n1,2,dog,train\n2,1,cat,train\n3,3,Unlabeled,train\n",
         "\ufeffMy labels\r\n\r\nClass;Filename;Who\r\ncat;IMAGES\\1.JPG;me\r\n;;\r\n dog ;./images/2.jpg;me\r\n",
         "file;label;time\n1.jpg;cat;2,1\n2.jpg;dog;1,3\n",
-        "file,cat,dog,Remarks\n1.jpg,1.00E+00,0,blurred\n2.jpg,0.0,1,\n",
+        "file,cat,dog,Remarks\n1.jpg,1.00E+00,0,blurred\n2.jpg,0.0,1E+00,\n",
         "id\tbreed\n1\tcat\n2\tdog\n3\tNA\n",
         ",image,label\n1,2.jpg,dog\n2,/old/photos/images/1.jpg,cat\n3,2.jpg,Dog\n",
     ],
