@@ -13,7 +13,7 @@ from mixmatch_jax.distributed.devices import largest_divisor
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.support.cache import cache_dir
 
-_FEWEST_EXAMPLES_PER_CORE = 8  # With fewer, waiting for the other cores outweighs the arithmetic.
+_FEWEST_EXAMPLES_PER_CORE = 4  # With fewer, waiting for the other cores outweighs the arithmetic.
 _MAX_CPU_DEVICES = 256
 _backend_warnings: list[str] = []
 

@@ -1,6 +1,6 @@
 """Flax Linen networks. Each maps `[batch, height, width, channels]` images to `[batch, classes]` logits."""
 
-from mixmatch_jax.models.cpu.stock_layers import tune_convolutions
+from mixmatch_jax.models.cpu.interceptor import tune_convolutions
 from mixmatch_jax.models.layers.convolution import Conv, ConvolutionPath
 from mixmatch_jax.models.perceptron import Perceptron
 from mixmatch_jax.models.preact_resnet import PreActResNet

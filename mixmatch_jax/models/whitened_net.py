@@ -9,8 +9,8 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from mixmatch_jax.models.layers.activation import Activated, value_of
-from mixmatch_jax.models.layers.convolution import Conv, ConvolutionPath, convolve
-from mixmatch_jax.models.layers.normalization import DeferredBatchNorm
+from mixmatch_jax.models.layers.convolution import Conv, Convolve
+from mixmatch_jax.models.layers.normalization import DeferredBatchNorm, Summed
 from mixmatch_jax.models.layers.pooling import max_pool
 
 _PATCH = 3
@@ -27,28 +27,25 @@ class WhitenedNet(nn.Module):
     stages: int = 2
     blocks: int = 2
     dtype: DTypeLike = jnp.float32
-    convolution: ConvolutionPath = "auto"
 
     @nn.compact
     def __call__(self, images: jax.Array, train: bool) -> jax.Array:
-        conv = functools.partial(Conv, use_bias=False, path=self.convolution)
+        conv = functools.partial(Conv, use_bias=False)
 
-        def activate(x: jax.Array, learned: bool = True, epsilon: float = 1e-5) -> Activated:
+        def activate(x: Summed, learned: bool = True, epsilon: float = 1e-5) -> Activated:
             norm = DeferredBatchNorm(not train, momentum=0.9, epsilon=epsilon, use_scale=learned, use_bias=learned)
-            return Activated(x, norm(x), slope=0.05)
+            return Activated(x.values, norm(x), slope=0.05)
 
         stride = max(round(min(images.shape[1:3]) / 2**self.stages / _LAST_SIDE), 1)
         if stride > _PATCH:  # Or the patches would pass over some pixels.
             images, stride = nn.avg_pool(images, (stride // 2,) * 2, (stride // 2,) * 2), 2
         kernel = _cosine_filters(images.shape[-1])
         both_signs = jnp.asarray(np.concatenate([kernel, -kernel], -1), self.dtype)  # So the activation loses nothing.
-        x = convolve(
-            images.astype(self.dtype), both_signs, stride, "plain" if self.is_initializing() else self.convolution
-        )
+        x = Convolve(stride)(images.astype(self.dtype), both_signs)
         activated = activate(x, learned=False, epsilon=_NOISE_VARIANCE)
         for stage in range(self.stages):
             width = self.filters * 2**stage
-            activated = activate(max_pool(conv(width)(activated)))
+            activated = activate(Summed.of(max_pool(conv(width)(activated).values)))
             for _ in range(self.blocks - 1):
                 activated = activate(conv(width)(activated))
         return nn.Dense(self.num_classes)(value_of(activated).mean((1, 2), dtype=jnp.float32))

@@ -15,7 +15,6 @@ from mixmatch_jax.distributed.collectives import gather_shards, local_shard
 from mixmatch_jax.methods import Output
 from mixmatch_jax.models import NETWORKS, Perceptron, tune_convolutions
 from mixmatch_jax.models.dinov2 import Backbone
-from mixmatch_jax.models.layers.convolution import resolve_path
 from mixmatch_jax.models.vision_transformer import FineTuned
 from mixmatch_jax.training.global_layers import GlobalLayers
 
@@ -27,7 +26,7 @@ class Classifier:
     """It maps scaled `[batch, ...]` inputs to float32 `[batch, classes]` logits."""
 
     model: nn.Module
-    tuned: bool = False  # Whether `nn.Conv` layers take the tuned CPU path.
+    tuned: bool = False  # Whether its convolutions take the tuned CPU path.
     float32: bool = True
 
     @classmethod
@@ -40,17 +39,16 @@ class Classifier:
         backbone: Backbone | None = None,
     ) -> "Classifier":
         """Settles precision and the convolution path, and builds the network unless one is given."""
-        path = resolve_path(config.convolution, platform)
         float32_by_default = platform == "cpu" or config.method.needs_float32
         float32 = float32_by_default if config.precision == "auto" else config.precision == "float32"
         dtype = jnp.float32 if float32 else jnp.bfloat16
         if model is None and config.network == "perceptron":
             model = Perceptron(num_classes, config.filters, config.blocks, config.dropout, dtype)
         elif model is None:
-            model = NETWORKS[config.network](num_classes, config.filters, config.stages, config.blocks, dtype, path)
+            model = NETWORKS[config.network](num_classes, config.filters, config.stages, config.blocks, dtype)
         if backbone and config.fine_tune:
             model = FineTuned(backbone.model.clone(dtype=dtype), model)
-        return cls(model, path == "tuned", float32)
+        return cls(model, platform == "cpu" and config.convolution != "plain", float32)
 
     def initialize(self, key: jax.Array, example_shape: tuple[int, ...]) -> Variables:
         return dict(self.model.init(key, jnp.zeros((1, *example_shape)), train=False))

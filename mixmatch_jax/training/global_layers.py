@@ -14,7 +14,7 @@ import jax.numpy as jnp
 
 from mixmatch_jax.distributed.collectives import total_over_devices
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.models.layers.normalization import Affine, DeferredBatchNorm, fit_to_batch
+from mixmatch_jax.models.layers.normalization import Affine, DeferredBatchNorm, Summed, fit_to_batch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,16 +36,18 @@ class GlobalLayers:
         self,
         layer: nn.BatchNorm,
         call: Callable[..., jax.Array],
-        x: jax.Array,
+        x: Any,
         use_running_average: bool | None = None,
         **options: Any,
     ) -> jax.Array | Affine:
         if nn.merge_param("use_running_average", layer.use_running_average, use_running_average):
             return call(x, use_running_average, **options)
+        summed = x if isinstance(x, Summed) else Summed.of(x)
+        x = summed.values
         if options.get("mask") is not None or layer.axis not in (-1, x.ndim - 1) or len(x) % self.example_numbers.size:
             raise UserError("BatchNorm must see the batch first and the features last, without a mask.")
         decay = self.adjust_decay(layer.momentum)
-        affine = fit_to_batch(layer, x, decay, len(self.example_numbers), total_over_devices)
+        affine = fit_to_batch(layer, summed, decay, len(self.example_numbers), total_over_devices)
         if isinstance(layer, DeferredBatchNorm):
             return affine
         return affine(x).astype(layer.dtype or jnp.promote_types(x.dtype, layer.param_dtype))

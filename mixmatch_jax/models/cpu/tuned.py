@@ -1,75 +1,108 @@
-"""Convolution for XLA's CPU backend, whose own is slow, and whose own gradient crawls inside a loop.
-
-Images are taken a few at a time, so that everything between the input and the output stays in the cache.
-"""
+"""Convolution for the CPU, where XLA's own is slow: the kernels as a function that `jax.grad` takes, to any order."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 
-from mixmatch_jax.models.cpu import winograd
-from mixmatch_jax.models.cpu.chunking import map_rows
+from mixmatch_jax.models.cpu import calls
+from mixmatch_jax.models.cpu.calls import Operands
+from mixmatch_jax.models.cpu.plan import Geometry
 from mixmatch_jax.models.layers.activation import Activated, raw_array, value_of
+from mixmatch_jax.models.layers.normalization import Affine, Summed
 
-Pair = tuple[int, int]
-
-_FEWEST_WINOGRAD_CHANNELS = 4  # With fewer, the transforms cost more than they save.
-_FEWEST_WINOGRAD_TILES = 8  # With fewer, so does that of the kernel.
-_PATCH_VALUES_PER_CHUNK = 2**17
+Wanted = tuple[bool, bool]
 
 
-@functools.partial(jax.jit, static_argnames=("strides", "padding"))
+def takes(geometry: Geometry, kernel: jax.Array) -> bool:
+    """False for what the kernels cannot compute, or only with less precision than was asked for."""
+    return geometry.is_supported and kernel.dtype in (jnp.float32, jnp.bfloat16, jnp.float16)
+
+
+@functools.partial(jax.jit, static_argnums=0)
 def convolve(
+    geometry: Geometry,
     inputs: jax.Array | Activated,
     kernel: jax.Array,
-    bias: jax.Array | None,
-    strides: Pair,
-    padding: str | tuple[Pair, Pair],
+    bias: jax.Array | None = None,
     onto: jax.Array | None = None,
-) -> jax.Array:
-    """Convolves `[batch, height, width, in]` inputs with a `[height, width, in, out]` kernel, and adds `onto`."""
-    batch, height, width, channels = raw_array(inputs).shape
-    window = kernel.shape[:2]
-    margins = tuple(
-        lax.padtype_to_pads((height, width), window, strides, padding) if isinstance(padding, str) else padding
-    )
-    tiles_per_image = winograd.tiles_along(height) * winograd.tiles_along(width)
-    pays = channels >= _FEWEST_WINOGRAD_CHANNELS and batch * tiles_per_image >= _FEWEST_WINOGRAD_TILES
-    convolve_chunk: Callable[[jax.Array, Any], jax.Array]
-    weights: Any = kernel
-    if pays and (window, strides, margins) == ((3, 3), (1, 1), ((1, 1), (1, 1))):
-        convolve_chunk, weights = winograd.convolve, winograd.transform(kernel)
-        tiles = min(max(8192 // channels, 128), 256)  # The fastest counts measured, at 32 to 128 channels.
-        chunk_size = tiles // tiles_per_image
-    else:
-        convolve_chunk = functools.partial(_multiply_patches, strides=strides, margins=margins)
-        patch_values = height * width * channels * window[0] * window[1]
-        chunk_size = _PATCH_VALUES_PER_CHUNK * strides[0] * strides[1] // patch_values
-
-    @jax.jit
-    def run_chunk(parameters: tuple[Any, jax.Array | None], chunk: jax.Array | Activated) -> jax.Array:
-        weights, bias = parameters
-        outputs = convolve_chunk(value_of(chunk), weights)
-        return outputs if bias is None else outputs + bias
-
-    return map_rows(run_chunk, (weights, bias), inputs, about=chunk_size, onto=onto)
+) -> Summed:
+    """Convolves in float32, and adds `bias`, which gets no gradient, and `onto`."""
+    images = raw_array(inputs)
+    affine, slope = (inputs.affine, inputs.slope) if isinstance(inputs, Activated) else (_identity(images), 1.0)
+    bias = jnp.zeros(kernel.shape[3], jnp.float32) if bias is None else jax.lax.stop_gradient(bias)
+    # Under shard_map, the sum marks every argument as varying between devices, as its gradient will.
+    varying = jnp.zeros_like(images, jnp.float32, shape=())
+    arguments = jax.tree.map(lambda array: array + varying, (Operands(images, *affine, kernel), bias, onto))
+    outputs, *sums = _layer(geometry, slope, *arguments)
+    return Summed(outputs.astype(images.dtype), *sums)
 
 
-def _multiply_patches(images: jax.Array, kernel: jax.Array, strides: Pair, margins: tuple[Pair, ...]) -> jax.Array:
-    padded = lax.optimization_barrier(jnp.pad(images, ((0, 0), *margins, (0, 0))))
-    height, width = padded.shape[1] - kernel.shape[0] + 1, padded.shape[2] - kernel.shape[1] + 1
-    patches = [
-        lax.slice(padded, (0, y, x, 0), (len(padded), y + height, x + width, padded.shape[3]), (1, *strides, 1))
-        for y in range(kernel.shape[0])
-        for x in range(kernel.shape[1])
-    ]
-    weights = kernel.reshape(-1, kernel.shape[-1])
-    rows = jnp.concatenate(patches, -1).reshape(len(images), -1, len(weights))
-    if len(weights) < rows.shape[1]:  # As a product for each image, a small kernel's gradient needs no transposing.
-        weights = jnp.broadcast_to(weights, (len(rows), *weights.shape))
-    outputs = rows @ weights
-    return outputs.reshape(*patches[0].shape[:3], -1)
+def _identity(images: jax.Array) -> Affine:
+    return Affine(*(jnp.full_like(images, value, jnp.float32, images.shape[::3]) for value in (1, 0)))
+
+
+_layer = jax.custom_vjp(calls.forward, nondiff_argnums=(0, 1))
+
+
+def _layer_forward(geometry: Geometry, slope: float, operands: Any, bias: Any, onto: Any) -> Any:
+    values = custom_vjp_primal_tree_values((operands, bias, onto))
+    results = _layer(geometry, slope, *values)
+    # The residuals' structure, unlike their values, is known while tracing.
+    wanted = any(each.perturbed for each in operands[:3]), operands.kernel.perturbed, onto is not None
+    return results, (values[0], results[0], [() if each else None for each in wanted])
+
+
+def _layer_backward(geometry: Geometry, slope: float, saved: Any, gradients: Any) -> Any:
+    operands, outputs, flags = saved
+    to_images, to_kernel, adds = (flag is not None for flag in flags)
+    of_outputs, of_sums, of_squares = map(_as_array, gradients)
+    terms = outputs, 2 * of_squares, of_sums, of_outputs
+    if all(isinstance(each, SymbolicZero) for each in gradients[1:]):
+        terms = of_outputs, *_identity(outputs), None
+    elif adds:  # The total is `onto`'s gradient too, so it has to be in memory.
+        terms = _total(terms), *_identity(outputs), None
+    return _gradients(geometry, slope, (to_images, to_kernel), operands, terms), None, terms[0] if adds else None
+
+
+_layer.defvjp(_layer_forward, _layer_backward, symbolic_zeros=True)
+
+
+def _total(terms: Any) -> jax.Array:
+    values, scale, offset, addend = terms
+    return Affine(scale, offset)(values) + (0 if addend is None else addend)
+
+
+def _as_array(gradient: Any) -> jax.Array:
+    return jnp.zeros(gradient.shape, gradient.dtype) if isinstance(gradient, SymbolicZero) else gradient
+
+
+_gradients = jax.custom_vjp(calls.backward, nondiff_argnums=(0, 1, 2))
+
+
+def _gradients_forward(geometry: Geometry, slope: float, wanted: Wanted, operands: Any, terms: Any) -> Any:
+    values = custom_vjp_primal_tree_values((operands, terms))
+    return _gradients(geometry, slope, wanted, *values), values
+
+
+def _gradients_backward(geometry: Geometry, slope: float, wanted: Wanted, saved: Any, directions: Any) -> Any:
+    """The gradients' product with `directions` is the outputs' gradient's product with their change along them."""
+
+    def product(operands: Operands, terms: Any) -> jax.Array:
+        def activate(images: jax.Array, *affine: jax.Array) -> jax.Array:
+            return value_of(Activated(images, Affine(*affine), slope))
+
+        change = jnp.zeros_like(terms[0])
+        if wanted[0]:
+            _, moved = jax.jvp(activate, operands[:3], tuple(map(_as_array, directions[:3])))
+            change += convolve(geometry, moved, operands.kernel).values
+        if wanted[1]:
+            change += convolve(geometry, activate(*operands[:3]), _as_array(directions.kernel)).values
+        return (_total(terms) * change).sum()
+
+    return jax.grad(product, (0, 1))(*saved)
+
+
+_gradients.defvjp(_gradients_forward, _gradients_backward, symbolic_zeros=True)

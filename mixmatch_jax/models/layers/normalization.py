@@ -21,29 +21,41 @@ class Affine(NamedTuple):
         return x.astype(jnp.float32) * scale + offset
 
 
+class Summed(NamedTuple):
+    """An array, with the sums that batch norm needs. The tuned convolution finds them as it writes the array."""
+
+    values: jax.Array
+    sums: jax.Array  # [batch, channels], in float32
+    squares: jax.Array
+
+    @classmethod
+    def of(cls, x: jax.Array) -> "Summed":
+        """Sums over each example first: in one stage, a GPU has only a few sums to work on, and most of it idles."""
+        wide, spatial_axes = x.astype(jnp.float32), range(1, x.ndim - 1)
+        return cls(x, *lax.optimization_barrier((wide.sum(spatial_axes), jnp.square(wide).sum(spatial_axes))))
+
+
 class DeferredBatchNorm(nn.BatchNorm):
     """`nn.BatchNorm`, with the same variables, that returns its transform and leaves applying it to the caller."""
 
-    def __call__(self, x: jax.Array, use_running_average: bool | None = None) -> Affine:  # type: ignore[override]
+    def __call__(self, x: Summed, use_running_average: bool | None = None) -> Affine:  # type: ignore[override]
         if self.is_initializing():
-            super().__call__(x, use_running_average)
+            super().__call__(x.values, use_running_average)
         elif not nn.merge_param("use_running_average", self.use_running_average, use_running_average):
             return fit_to_batch(self, x, self.momentum)
         running = self.variables["batch_stats"]
-        return _normalizing(self, running["mean"][None], running["var"][None], len(x))
+        return _normalizing(self, running["mean"][None], running["var"][None], len(x.values))
 
 
 def fit_to_batch(
     layer: nn.BatchNorm,
-    x: jax.Array,
+    summed: Summed,
     decay: float | jax.Array,
     groups: int = 1,
     total_over_devices: Callable[[Any], Any] = lambda sums: sums,
 ) -> Affine:
     """Normalises each group by its own statistics. The first group's move the layer's running statistics."""
-    wide, spatial_axes = x.astype(jnp.float32), range(1, x.ndim - 1)
-    # Summed in two stages: in one, a GPU has only a few sums to work on, and most of it idles.
-    by_example = jnp.stack(lax.optimization_barrier((wide.sum(spatial_axes), jnp.square(wide).sum(spatial_axes))))
+    x, by_example = summed.values, jnp.stack(summed[1:])
     count = x.size // x.shape[-1] // groups * total_over_devices(1.0)
     mean, mean_square = total_over_devices(by_example.reshape(2, groups, -1, x.shape[-1]).sum(2)) / count
     variance = jnp.maximum(mean_square - jnp.square(mean), 0)
