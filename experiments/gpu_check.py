@@ -1,146 +1,75 @@
-"""What to measure on a GPU, in parts of a few minutes: numerics, a short run, a profile, speed, and the fast recipe."""
+"""Gets the most from a GPU in the minutes that you have. Run it again, and it goes on where it stopped."""
 
-import collections
-import dataclasses
+import functools
 import json
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
-import numpy as np
-import optax
-from jax.flatten_util import ravel_pytree
 
-from experiments.benchmarks.cases import GPU_VARIANTS, ours, step_case
-from experiments.benchmarks.race import OURS, Case, race
-from experiments.hardware import describe_hardware
-from mixmatch_jax import Config, Dataset, UserError, configure, set_up, train
+from experiments.gpu import step
+from experiments.gpu.work_queue import Part, Record, is_finished, resumable_run, work_through
+from mixmatch_jax import Dataset, UserError, configure, set_up
 from mixmatch_jax.cli.main import Parser, run_program
 from mixmatch_jax.data import open_source
-from mixmatch_jax.distributed.devices import Devices
-from mixmatch_jax.training.profiling import PROFILED_STEPS
-from mixmatch_jax.training.trainer import Trainer
 
-# Of the first gradient, as a relative distance. bfloat16 keeps 8 bits, and rounding flips some activations' signs.
-TOLERANCES = {"float32": 5e-3, "bfloat16": 0.25}
-_ALL_COMMANDS = "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,DYNAMIC_SLICE_FUSION"
-_GRAPHS = f"--xla_gpu_enable_command_buffer={_ALL_COMMANDS} --xla_gpu_graph_min_graph_size=1"
-# Ways to run our step that might be faster than the default: settings, and XLA_FLAGS.
-VARIANTS: dict[str, tuple[dict[str, Any], str]] = {
-    "convolutions in CUDA graphs": ({}, _GRAPHS),
-    "the loop in a CUDA graph too": ({}, _GRAPHS.replace("FUSION,", "WHILE,FUSION,", 1)),
-    "streamed": ({"stream": "always"}, ""),
-    "float32": ({"precision": "float32"}, ""),
-}
-PARTS = ("numerics", "resuming", "run", "profile", "benchmark", "variants", "fast")
+_MINUTES_TO_SAVE = 0.5
 
 
-def compare_numerics(dataset: Dataset) -> dict[str, Any]:
-    """Takes the same first step on the CPU and, in each precision, on the GPU."""
+def queue(dataset: Dataset, root: Path) -> list[Part]:
+    """The most valuable come first: a published figure, time to accuracy, the step, and MixMatch for what is left."""
+    paper, plain = configure("cifar10", labels=250, devices=1), configure("mixup_cifar10", alpha=0, devices=1)
 
-    def first_step(platform: str, precision: str) -> tuple[float, np.ndarray]:
-        config = configure("cifar10", blocks=1, ramp_examples=0, precision=precision)
-        trainer = Trainer(config, dataset, devices=Devices(jax.devices(platform)[:1]))
-        state, metrics = trainer.advance(trainer.initial_state(), 1)
-        # After one step, Adam's first moment is a multiple of the gradient.
-        gradient = jax.device_get(optax.tree.get(state.optimizer_state, "mu"))
-        return float(metrics["loss"][0]), np.asarray(ravel_pytree(gradient)[0])
+    def fast() -> Record:
+        """Does the fast recipe reach the paper's 11.08% in five minutes? A timed run counts only in one piece."""
+        with tempfile.TemporaryDirectory() as folder:
+            return resumable_run(configure("cifar10_fast", labels=250, minutes=5, devices=1), dataset, Path(folder))
 
-    cpu_loss, cpu_gradient = first_step("cpu", "float32")
-    results = {}
-    for precision, tolerance in TOLERANCES.items():
-        loss, gradient = first_step("gpu", precision)
-        distance = float(np.linalg.norm(gradient - cpu_gradient) / np.linalg.norm(cpu_gradient))
-        results[precision] = {"loss": abs(loss / cpu_loss - 1), "gradient": distance, "agrees": distance < tolerance}
-    return results
-
-
-def resumes_exactly(config: Config, dataset: Dataset) -> dict[str, Any]:
-    """Compares 64 steps with 32, a trip through the host, and 32 more."""
-    trainer = Trainer(config, dataset)
-    whole, _ = trainer.advance(trainer.initial_state(), 64)
-    half, _ = trainer.advance(trainer.initial_state(), 32)
-    resumed, _ = trainer.advance(trainer.devices.replicate(jax.device_get(half)), 32)
-    return {"bit_for_bit": jax.tree.all(jax.tree.map(np.array_equal, whole, resumed))}
-
-
-def short_run(config: Config, dataset: Dataset) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as workdir:
-        result = train(config, workdir, data=dataset)
-    return {"labels": config.labels, "test_images": len(dataset.y_test), **vars(result)}
-
-
-def fast_run(dataset: Dataset) -> dict[str, Any]:
-    """Does the fast recipe reach the paper's 11.08% error with 250 labels in five minutes?"""
-    run = short_run(configure("cifar10_fast", minutes=5, devices=1), dataset)
-    return run | {"reaches_the_paper": run["test_error"] <= 11.08 and run["seconds"] <= 300}
-
-
-def busiest_kernels(config: Config, dataset: Dataset, count: int = 30) -> dict[str, Any]:
-    """Returns the microseconds a step in the device's busiest kernels, from what `--profile` writes."""
-    with tempfile.TemporaryDirectory() as workdir:
-        train(dataclasses.replace(config, steps=2 + PROFILED_STEPS, profile=True), workdir, data=dataset, quiet=True)
-        (trace,) = Path(workdir).glob("profile/**/*.xplane.pb")
-        planes = list(jax.profiler.ProfileData.from_file(str(trace)).planes)
-    totals: collections.Counter[str] = collections.Counter()
-    for plane in [plane for plane in planes if "GPU" in plane.name] or planes:
-        for event in (event for line in plane.lines for event in line.events):
-            totals[re.sub(r"[._]\d+$", "", event.name)[:80]] += event.duration_ns
-    return {name: round(total / 1000 / PROFILED_STEPS, 1) for name, total in totals.most_common(count)}
-
-
-def compare_variants() -> dict[str, Any]:
-    """Each is raced apart, so that one which this XLA refuses does not stop the rest."""
-    results: dict[str, Any] = {}
-    for name, (settings, flags) in {"default": ({}, ""), **VARIANTS}.items():
-        contender = ours("step", {"preset": "cifar10"} | settings, (32, 32, 3), 10, "cuda", xla_flags=flags)
-        try:
-            results[name] = race(Case(name, {OURS: contender}, rounds=5))[OURS]["rounds"]
-        except Exception as error:
-            results[name] = repr(error)
-    return results
+    return [
+        Part(
+            "mixup", functools.partial(resumable_run, configure("mixup_cifar10", devices=1), dataset, root / "mixup"), 1
+        ),
+        Part("no_mixup", functools.partial(resumable_run, plain, dataset, root / "no_mixup"), 1),
+        Part("fast", fast, 5.5),
+        Part("numerics", functools.partial(step.compare_numerics, dataset), 1.5),
+        Part("resuming", functools.partial(step.resumes_exactly, paper, dataset), 1),
+        Part("profile", functools.partial(step.busiest_kernels, paper, dataset), 1),
+        Part("variants", step.compare_variants, 5),
+        Part("benchmark", step.race_pytorch, 4),
+        Part("mixmatch", functools.partial(resumable_run, paper, dataset, root / "mixmatch"), 1),
+    ]
 
 
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("python -m experiments.gpu_check", __doc__)
     parser.add_argument("--data", default="cifar10", help="CIFAR-10, as a TFDS name or an .npz file.")
-    parser.add_argument("--steps", type=int, default=8192, help="The length of the short run.")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="The other parts' results are kept.")
+    parser.add_argument("--minutes", type=float, default=30, help="Stop and save within this time.")
+    parser.add_argument("--only", nargs="+", metavar="PART", help="Take just these parts, even if they are finished.")
+    parser.add_argument("--root", type=Path, default=Path("runs/gpu"), help="Where unfinished runs are kept.")
     parser.add_argument("--out", type=Path, default=Path("experiments/results/gpu.json"))
     given = parser.parse_args(arguments)
 
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Leaves room for the benchmark's processes.
-    config = configure("cifar10", labels=4000, steps=given.steps, devices=1)
-    set_up(config)
+    set_up(configure("cifar10", devices=1))
     if jax.default_backend() != "gpu":
         raise UserError('JAX sees no GPU. In the mixmatch_jax folder, run: pip install ".[cuda,benchmark]"')
-    dataset = open_source(given.data)
     results = json.loads(given.out.read_text()) if given.out.exists() else {}
-    if results.get("gpu") != (gpu := jax.devices()[0].device_kind):
-        results = {"gpu": gpu}
-    paper = step_case("the paper's step", {"preset": "cifar10"}, device="cuda", variants=GPU_VARIANTS)
-    parts = {
-        "numerics": lambda: compare_numerics(dataset),
-        "resuming": lambda: resumes_exactly(config, dataset),
-        "run": lambda: short_run(config, dataset),
-        "profile": lambda: busiest_kernels(config, dataset),
-        "benchmark": lambda: {
-            "hardware": describe_hardware(("jax", "torch")),
-            "contenders": race(paper._replace(rounds=5)),
-        },
-        "variants": compare_variants,
-        "fast": lambda: fast_run(dataset),
-    }
-    for name in given.only:
-        results[name] = parts[name]()
-        given.out.write_text(json.dumps(results, indent=2) + "\n")
-        print(name, json.dumps(results[name], indent=2), flush=True)
-    if not all(row["agrees"] for row in results.get("numerics", {}).values()):
-        raise UserError(f"The GPU's gradient differs from the CPU's by more than rounding. See {given.out}.")
+    if results.setdefault("gpu", gpu := jax.devices()[0].device_kind) != gpu:
+        raise UserError(f"{given.out} holds results from {results['gpu']}, and this is {gpu}. Give another --out.")
+    parts = queue(open_source(given.data), given.root)
+    if unknown := set(given.only or ()) - {part.name for part in parts}:
+        raise UserError(f"There is no part {min(unknown)}. They are {', '.join(part.name for part in parts)}.")
+    for name in set(given.only or ()) & results.keys():
+        results[name]["finished"] = False
+    chosen = [part for part in parts if not given.only or part.name in given.only]
+    failed = work_through(chosen, results, given.out, given.minutes - _MINUTES_TO_SAVE)
+    print(
+        "Still to do:", ", ".join(part.name for part in parts if not is_finished(results.get(part.name))) or "nothing"
+    )
+    if failed:
+        raise UserError(f"{', '.join(failed)} failed. See {given.out}.")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,9 @@ CPU_VARIANTS = ("eager", "channels_last", "compiled")
 GPU_VARIANTS = (*CPU_VARIANTS, "compiled_graphed")
 _CIFAR = (32, 32, 3)
 _SHALLOW = dict(preset="cifar10", blocks=1)  # WRN-10-2, which has every kind of layer and compiles soonest.
+_FAST = dict(
+    preset="cifar10_fast", steps=5000, filters=64, stages=2, batch_size=56, optimizer="adam", learning_rate=0.004
+)
 _DINOV2 = "facebook/dinov2-small"
 _PHOTOS, _ICONS = dict(size=(1600, 1200), suffix=".jpg"), dict(size=(32, 32), suffix=".png")
 
@@ -42,6 +45,7 @@ def cases() -> Iterator[Case]:
         yield step_case(f"step: {method}", _SHALLOW | dict(method=method) | settings)
     yield step_case("step: digits preset, 8x8", dict(preset="digits"), (8, 8, 1))
     yield step_case("step: fashion_mnist preset, 28x28", dict(preset="fashion_mnist"), (28, 28, 1))
+    yield step_case("step: the fast recipe's network, with Adam", _FAST)
     yield step_case("step: large network, batch 8", dict(preset="cifar10_large", batch_size=8, labels=250))
     yield step_case("step: 96x96 network, batch 8", dict(preset="stl10", batch_size=8), (96, 96, 3))
     yield step_case("step: own Linen module", _SHALLOW, own=True)
@@ -49,6 +53,10 @@ def cases() -> Iterator[Case]:
     yield step_case("step: 50x70, batch 16", _SHALLOW | dict(batch_size=16), (50, 70, 3))
     yield step_case("step: batch 16, 100 classes", _SHALLOW | dict(batch_size=16), classes=100)
     yield step_case("step: batch 256", _SHALLOW | dict(batch_size=256))
+    # The kernels were never tuned on these.
+    yield step_case("untuned step: 40x40, 24 filters", _SHALLOW | dict(filters=24, batch_size=32), (40, 40, 3))
+    yield step_case("untuned step: 19x33 grey, 50 filters", _SHALLOW | dict(filters=50, blocks=2), (19, 33, 1))
+    yield step_case("untuned step: 128x128, 12 filters", _SHALLOW | dict(filters=12, batch_size=8), (128, 128, 3))
 
     for name, preset, shape, count in (
         ("evaluation: the paper's network, 1,000 images", "cifar10", _CIFAR, 1000),

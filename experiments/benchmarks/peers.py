@@ -14,7 +14,7 @@ from torch.nn import functional
 from experiments.benchmarks import inputs
 from experiments.benchmarks.inputs import Shape
 from experiments.benchmarks.race import Work
-from experiments.benchmarks.torch_networks import OwnNetwork, WideResNet
+from experiments.benchmarks.torch_networks import OwnNetwork, WhitenedNet, WideResNet
 from experiments.benchmarks.torch_step import TorchStep, Variant
 
 _VALUES_AT_ONCE = 2**17  # Of the batches tried for inference, those that stay in the cache were fastest.
@@ -22,7 +22,8 @@ _VALUES_AT_ONCE = 2**17  # Of the batches tried for inference, those that stay i
 
 def step(saved: dict[str, Any], shape: Shape, classes: int, device: str, variant: Variant, own: bool = False) -> Work:
     """`saved` is `Config.to_json()`, so that this process need not load JAX, which would count towards its memory."""
-    model = OwnNetwork() if own else WideResNet(SimpleNamespace(**saved), shape[2], classes)
+    network = WhitenedNet if saved["network"] == "whitened" else WideResNet
+    model = OwnNetwork() if own else network(SimpleNamespace(**saved), shape[2], classes)
     take_step = TorchStep(saved, model, *inputs.images(2000, shape, classes), variant, device)
     return lambda count: float([take_step() for _ in range(count)][-1])
 

@@ -49,6 +49,24 @@ class WideResNet(nn.Module):
         return self.head(self.norm(x, track).mean((2, 3))).float()
 
 
+class WhitenedNet(nn.Module):
+    """For 32x32 images. The fixed stem's filters are random, which costs the same."""
+
+    def __init__(self, config: Any, channels: int, num_classes: int) -> None:
+        super().__init__()
+        widths = [32, *(config.filters * 2**stage for stage in range(config.stages) for _ in range(config.blocks))]
+        self.stem, self.blocks = nn.Conv2d(channels, 32, 3, 2, 1, bias=False).requires_grad_(False), config.blocks
+        self.layers = nn.ModuleList(nn.Conv2d(*pair, 3, 1, 1, bias=False) for pair in itertools.pairwise(widths))
+        self.norms = nn.ModuleList(Activate(width, affine=number > 0) for number, width in enumerate(widths))
+        self.head = nn.Linear(widths[-1], num_classes)
+
+    def forward(self, x: Tensor, track: bool = False) -> Tensor:
+        x = self.norms[0](self.stem(x), track)
+        for number, layer in enumerate(self.layers):
+            x = self.norms[number + 1](layer(x) if number % self.blocks else functional.max_pool2d(layer(x), 2), track)
+        return self.head(x.mean((2, 3))).float()
+
+
 class OwnNetwork(nn.Sequential):
     def __init__(self) -> None:
         layers = []

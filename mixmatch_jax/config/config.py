@@ -83,7 +83,9 @@ class Config(Reading):
     stream: Literal["auto", "always", "never"] = setting(
         "auto", "Feed the devices from the host. auto does if they cannot hold the data.", identity=False
     )
-    convolution: ConvolutionPath = setting("auto", "tuned, which is the default, is for the CPU. Elsewhere it is plain.", identity=False)
+    convolution: ConvolutionPath = setting(
+        "auto", "tuned, which is the default, is for the CPU. Elsewhere it is plain.", identity=False
+    )
     log_every: int = setting(128, "Steps between lines of metrics.", identity=False, at_least=1)
     eval_every: int = setting(Default(1024), "Steps between evaluations.", auto=True, identity=False, at_least=1)
     median_of: int = setting(20, "How many last evaluations the median error spans.", identity=False, at_least=1)

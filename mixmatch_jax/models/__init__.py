@@ -1,6 +1,7 @@
 """Flax Linen networks. Each maps `[batch, height, width, channels]` images to `[batch, classes]` logits."""
 
-from mixmatch_jax.models.cpu.interceptor import tune_convolutions
+from mixmatch_jax.models.cpu.library import prepare_kernels
+from mixmatch_jax.models.cpu.stand_ins import run_tuned
 from mixmatch_jax.models.layers.convolution import Conv, ConvolutionPath
 from mixmatch_jax.models.perceptron import Perceptron
 from mixmatch_jax.models.preact_resnet import PreActResNet
@@ -10,4 +11,4 @@ from mixmatch_jax.models.wide_resnet import WideResNet
 NETWORKS = {"wide_resnet": WideResNet, "preact_resnet": PreActResNet, "whitened": WhitenedNet}
 
 __all__ = ["NETWORKS", "Conv", "ConvolutionPath", "Perceptron", "PreActResNet", "WhitenedNet", "WideResNet"]
-__all__ += ["tune_convolutions"]
+__all__ += ["prepare_kernels", "run_tuned"]

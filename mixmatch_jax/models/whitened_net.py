@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 from mixmatch_jax.models.layers.activation import Activated, value_of
 from mixmatch_jax.models.layers.convolution import Conv, Convolve
 from mixmatch_jax.models.layers.normalization import DeferredBatchNorm, Summed
-from mixmatch_jax.models.layers.pooling import max_pool
+from mixmatch_jax.models.layers.pooling import halve
 
 _PATCH = 3
 _COMPONENTS = 16
@@ -45,7 +45,7 @@ class WhitenedNet(nn.Module):
         activated = activate(x, learned=False, epsilon=_NOISE_VARIANCE)
         for stage in range(self.stages):
             width = self.filters * 2**stage
-            activated = activate(Summed.of(max_pool(conv(width)(activated).values)))
+            activated = activate(Summed.of(halve(conv(width)(activated).values)))
             for _ in range(self.blocks - 1):
                 activated = activate(conv(width)(activated))
         return nn.Dense(self.num_classes)(value_of(activated).mean((1, 2), dtype=jnp.float32))

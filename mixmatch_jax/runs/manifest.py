@@ -14,6 +14,7 @@ from mixmatch_jax.data.folders.pixels import Ranges
 from mixmatch_jax.data.units import Units
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.methods import METHODS, method_name
+from mixmatch_jax.models import NETWORKS
 from mixmatch_jax.runs.fingerprint import Fingerprint
 from mixmatch_jax.support.checksums import is_intact, sealed
 from mixmatch_jax.support.storage import write_atomically
@@ -118,6 +119,8 @@ class Manifest(NamedTuple):
             feature_scaling = Scaling(**saved["feature_scaling"]) if saved.get("feature_scaling") else None
             automatic = tuple(saved.get("suited", ()))
             own, code = (saved["own_model"], saved["own_optimizer"]), saved.get("code") and Fingerprint(**saved["code"])
+            if saved["format"] == 1 and own[0] and own[0].get("class") in (kind.__name__ for kind in NETWORKS.values()):
+                own[0].pop("convolution", None)  # It was a field of this package's networks.
             checksums = saved.get("backbone_checksum"), saved.get("trained_on_checksum")
             return cls(config, data, scaling, *own, automatic, feature_scaling, code, *checksums, intact)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:

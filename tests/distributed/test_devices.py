@@ -86,4 +86,4 @@ def test_the_step_lowers_for_accelerators_without_the_host_or_the_cpu_path(digit
     program = exported.mlir_module()
     assert re.search(r"stablehlo\.convolution.*bf16", program)
     assert "stablehlo.all_reduce" in program
-    assert not re.search(r"callback|stablehlo\.(send|recv|infeed|outfeed)", program)
+    assert not re.search(r"callback|mixmatch_(forward|backward)|stablehlo\.(send|recv|infeed|outfeed)", program)

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from experiments import benchmark, gpu_check
+from experiments import benchmark
 from experiments.benchmarks import cases
 from experiments.benchmarks.race import OURS, Case, race
+from experiments.gpu.step import busiest_kernels
 from mixmatch_jax import configure
 from mixmatch_jax.core import interleave
 from mixmatch_jax.methods import METHODS
@@ -81,5 +82,5 @@ def test_a_race_finds_how_long_each_contender_takes():
 
 @pytest.mark.slow
 def test_the_gpu_script_reads_a_profile(digits):
-    kernels = gpu_check.busiest_kernels(configure("digits", **TINY_NETWORK), digits, count=100)
+    kernels = busiest_kernels(configure("digits", **TINY_NETWORK), digits, count=100)
     assert any("fusion" in name and microseconds > 0 for name, microseconds in kernels.items())

@@ -25,13 +25,14 @@ def test_kernels_start_as_the_authors_do():
     [("cpu", jnp.float32, "tuned"), ("gpu", jnp.bfloat16, "plain"), ("tpu", jnp.bfloat16, "plain")],
 )
 def test_each_platform_gets_its_precision_and_path_with_the_same_variables(platform, dtype, path):
-    model = Classifier.build(configure("digits"), 10, platform).model
-    assert (model.dtype, model.convolution) == (dtype, path)
+    classifier = Classifier.build(configure("digits", convolution="tuned"), 10, platform)
+    model = classifier.model
+    assert (model.dtype, classifier.tuned) == (dtype, path == "tuned")
     assert variable_shapes(model) == variable_shapes(Classifier.build(configure("digits"), 10, "cpu").model)
 
 
 def test_it_trains_in_a_loop_of_ones_own(rng):
-    model, images = WideResNet(10, 4, 1, 1, convolution="plain"), rng.normal(size=(4, 8, 8, 3))
+    model, images = WideResNet(10, 4, 1, 1), rng.normal(size=(4, 8, 8, 3))
     variables = jax.jit(model.init, static_argnums=2)(jax.random.key(0), images, False)
     logits, updated = jax.jit(lambda v: model.apply(v, images, True, mutable="batch_stats"))(variables)
     assert logits.shape == (4, 10)

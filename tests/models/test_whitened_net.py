@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from mixmatch_jax.models import WhitenedNet
-from mixmatch_jax.models.layers.pooling import max_pool
+from mixmatch_jax.models.layers.pooling import halve
 from mixmatch_jax.models.whitened_net import _cosine_filters
 from tests.helpers import flat
 
@@ -18,7 +17,7 @@ def test_pooling_and_its_gradient_are_flaxs_even_with_ties(shape, rng):
 
     inputs = np.float32(rng.integers(-2, 2, shape))
     expected = value_and_gradient(lambda x: nn.max_pool(x, (2, 2), (2, 2), "SAME"))
-    np.testing.assert_allclose(value_and_gradient(max_pool), expected, atol=1e-5)
+    np.testing.assert_allclose(value_and_gradient(halve), expected, atol=1e-5)
 
 
 def test_the_stem_decorrelates_the_patches_of_smooth_images(rng):
@@ -30,20 +29,3 @@ def test_the_stem_decorrelates_the_patches_of_smooth_images(rng):
     filters = _cosine_filters(3).reshape(27, -1)
     np.testing.assert_allclose(filters.T @ filters, np.eye(16), atol=1e-12)
     assert mean_correlation(patches @ filters) < 0.05 < 0.4 < mean_correlation(patches)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("shape", [(28, 28, 1), (66, 70, 3), (2, 3, 5)])
-def test_both_paths_agree_on_any_shape(shape, rng):
-    images, models = (
-        np.float32(rng.normal(size=(4, *shape))),
-        [WhitenedNet(3, 8, convolution=p) for p in ("plain", "tuned")],
-    )
-    variables = jax.jit(models[0].init, static_argnums=2)(jax.random.key(0), images, False)
-
-    def gradient(model):
-        return jax.jit(jax.grad(lambda v: jnp.sin(model.apply(v, images, True, mutable="batch_stats")[0]).sum()))(
-            variables
-        )
-
-    np.testing.assert_allclose(*(flat(gradient(model)) for model in models), atol=2e-3)

@@ -1,6 +1,7 @@
 """One call of each kernel. They work on raw memory, so every array's type and shape is checked here first."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ class Operands(NamedTuple):
     """Of `conv(leaky_relu(images * scale + offset), kernel)`."""
 
     images: Any
-    scale: Any  # [batch, channels]
+    scale: Any  # [groups, channels]
     offset: Any
     kernel: Any
 
@@ -23,12 +24,13 @@ class Operands(NamedTuple):
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def forward(
     geometry: Geometry, slope: float, operands: Operands, bias: jax.Array, onto: jax.Array | None
-) -> tuple[jax.Array, jax.Array, jax.Array]:
+) -> tuple[jax.Array, jax.Array]:
     """Returns the convolution plus `bias` and `onto`, and each example's sums of it and of its square."""
-    plan, outputs = make_plan(geometry, backward=False)._replace(adds=onto is not None), geometry.outputs
+    outputs = geometry.outputs
     _check(geometry, operands, (bias, outputs[3:]), (onto, outputs))
+    plan = make_plan(geometry, len(operands.scale), backward=False)._replace(adds=onto is not None)
     arrays = *operands[:3], np.float32([slope]), _as_matrices(plan, operands.kernel), bias, onto
-    return _call("forward", plan, arrays, [outputs, outputs[::3], outputs[::3]])
+    return _call("forward", plan, arrays, [outputs, (2, *outputs[::3])])
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -39,12 +41,13 @@ def backward(
 
     `wanted` is for the first three operands, and for the kernel. A gradient that is not wanted is None.
     """
-    plan, images, outputs = make_plan(geometry, backward=True), geometry.images, geometry.outputs
-    plan = plan._replace(adds=terms[3] is not None, to_images=wanted[0], to_kernel=wanted[1])
+    images, affine, outputs = geometry.images, operands.scale.shape, geometry.outputs
     _check(geometry, operands, *zip(terms, (outputs, outputs[::3], outputs[::3], outputs), strict=True))
+    plan = make_plan(geometry, len(operands.scale), backward=True)
+    plan = plan._replace(adds=terms[3] is not None, to_images=wanted[0], to_kernel=wanted[1])
     weights = _as_matrices(plan, operands.kernel)
     arrays = *operands[:3], np.float32([slope, 1]), weights.swapaxes(1, 2), *terms
-    shapes = [images if plan.to_images else (0,), images[::3], images[::3], weights.shape if plan.to_kernel else (0,)]
+    shapes = [images if plan.to_images else (0,), affine, affine, weights.shape if plan.to_kernel else (0,)]
     *of_images, of_weights = _call("backward", plan, arrays, shapes)
     of_kernel = of_weights[:, : plan.depth, : outputs[3]].reshape(geometry.kernel) if plan.to_kernel else None
     return Operands(*(of_images if plan.to_images else [None] * 3), of_kernel)
@@ -53,7 +56,8 @@ def backward(
 def _check(geometry: Geometry, operands: Operands, *others: tuple[jax.Array | None, tuple[int, ...]]) -> None:
     if not geometry.is_supported:
         raise ValueError(f"The tuned convolution cannot compute {geometry}.")
-    shapes = geometry.images, geometry.images[::3], geometry.images[::3], geometry.kernel
+    affine = math.gcd(len(operands.scale), geometry.images[0]), geometry.images[3]  # The groups divide the batch.
+    shapes = geometry.images, affine, affine, geometry.kernel
     for array, shape in (*zip(operands, shapes, strict=True), *others):
         if array is not None and (array.shape, array.dtype) != (shape, np.float32):
             raise ValueError(f"The tuned convolution needs float32{list(shape)}, not {jax.typeof(array)}.")

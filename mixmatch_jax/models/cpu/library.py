@@ -1,10 +1,14 @@
 """Makes the kernels known to XLA. Numba compiles them once for each processor, and the cache keeps the machine code."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.metadata
+import os
+import subprocess
+import sys
+import threading
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -18,6 +22,16 @@ from mixmatch_jax.support.checksums import checksum
 _HANDLERS = ("forward", "backward", "double")
 
 
+def prepare_kernels() -> None:
+    """Starts to compile them, if the cache lacks them, while the caller does other work."""
+
+    def fill_cache() -> None:
+        with contextlib.suppress(UserError, OSError):  # Their first use meets the same error.
+            _object_code()
+
+    threading.Thread(target=fill_cache).start()
+
+
 def target(handler: str) -> str:
     """Returns the name by which `jax.ffi.ffi_call` finds one of `kernels.handlers`."""
     _register()
@@ -25,22 +39,11 @@ def target(handler: str) -> str:
 
 
 @functools.cache
-def machine_code() -> Any:
-    """Maps each handler's name to its address. The code lives as long as this object does."""
-
-    def build(folder: Path) -> None:
-        from mixmatch_jax.models.cpu.kernels.build import object_code
-
-        (folder / "kernels.o").write_bytes(object_code(_HANDLERS))
-
-    sources = [path.read_text() for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    compiler = [importlib.metadata.version("numba"), binding.get_process_triple(), processor.NAME, processor.FEATURES]
-    folder = cache_dir() / "kernels" / checksum(repr(sources + compiler).encode())
-    code = cached(folder, build, lambda folder: (folder / "kernels.o").read_bytes())
-
+def machine_code() -> dict[str, int]:
+    """Loads the handlers, and returns their addresses."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    library = binding.JITLibraryBuilder().add_object_img(_object_code()).add_current_process()
     for name in _HANDLERS:
         library.export_symbol(name)
     engine = binding.create_lljit_compiler()
@@ -66,3 +69,22 @@ def _register() -> None:
         raise UserError(
             f"The tuned convolution does not know how jax {jax.__version__} calls native code. Use --convolution plain."
         )
+
+
+@functools.cache
+def _object_code() -> bytes:
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    compiler = [importlib.metadata.version("numba"), binding.get_process_triple(), processor.NAME, processor.FEATURES]
+    folder = cache_dir() / "kernels" / checksum(repr([sources, compiler]).encode())
+    return cached(folder, _compile, lambda folder: (folder / "kernels.o").read_bytes())
+
+
+def _compile(folder: Path) -> None:
+    """In a process of its own, Numba leaves this one's memory, and any use that it makes of Numba, alone."""
+    command = [sys.executable, "-m", f"{__package__}.kernels", str(folder / "kernels.o"), *_HANDLERS]
+    # The code is optimised once, when it has been linked.
+    settings = {"NUMBA_OPT": "0", "NUMBA_DISABLE_JIT": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
+        raise UserError(f"Numba could not compile the tuned convolution ({cause}). Use --convolution plain.")

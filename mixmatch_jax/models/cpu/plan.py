@@ -56,6 +56,7 @@ class Side(NamedTuple):
     height: int
     width: int
     channels: int
+    group: int  # So many examples in a row share a scale and an offset.
     top: int  # The margins
     left: int
     pixel: int  # From one of the strip's pixels to the next
@@ -101,7 +102,7 @@ class Plan(NamedTuple):
     to_kernel: int = 0
 
 
-def make_plan(geometry: Geometry, backward: bool) -> Plan:
+def make_plan(geometry: Geometry, groups: int, backward: bool) -> Plan:
     (batch, height, width, channels), (window_height, window_width, _, features), strides, margins = geometry
     _, out_height, out_width, _ = geometry.outputs
     winograd = _winograd_pays(geometry)
@@ -120,9 +121,11 @@ def make_plan(geometry: Geometry, backward: bool) -> Plan:
     line = pixel * max(left + width, (tiles * tile - 1) * strides[1] + window_width)
     strip = pixel, line, (tile - 1) * strides[0] + window_height, tile * strides[0], strips
     # Patches are copied in whole vectors, of which the last may run past its row.
-    image = Side(height, width, channels, top, left, *strip, *matrix(rows if winograd else rows + LANES))
+    image = Side(
+        height, width, channels, batch // groups, top, left, *strip, *matrix(rows if winograd else rows + LANES)
+    )
     strip = columns, columns * tiles * tile, tile, tile, strips
-    output = Side(out_height, out_width, features, 0, 0, *strip, *matrix(columns))
+    output = Side(out_height, out_width, features, 1, 0, 0, *strip, *matrix(columns))
 
     sizes = (
         image.rows * image.line,
@@ -135,7 +138,19 @@ def make_plan(geometry: Geometry, backward: bool) -> Plan:
     )
     scratch = Scratch(*itertools.accumulate(sizes, initial=0))
     return Plan(
-        image, output, scratch, batch, window_height, window_width, strides[1], winograd, depth, rows, columns, tiles, chunk
+        image,
+        output,
+        scratch,
+        batch,
+        window_height,
+        window_width,
+        strides[1],
+        winograd,
+        depth,
+        rows,
+        columns,
+        tiles,
+        chunk,
     )
 
 

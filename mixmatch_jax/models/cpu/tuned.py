@@ -36,8 +36,8 @@ def convolve(
     # Under shard_map, the sum marks every argument as varying between devices, as its gradient will.
     varying = jnp.zeros_like(images, jnp.float32, shape=())
     arguments = jax.tree.map(lambda array: array + varying, (Operands(images, *affine, kernel), bias, onto))
-    outputs, *sums = _layer(geometry, slope, *arguments)
-    return Summed(outputs.astype(images.dtype), *sums)
+    outputs, sums = _layer(geometry, slope, *arguments)
+    return Summed(outputs.astype(images.dtype), sums)
 
 
 def _identity(images: jax.Array) -> Affine:
@@ -50,17 +50,17 @@ _layer = jax.custom_vjp(calls.forward, nondiff_argnums=(0, 1))
 def _layer_forward(geometry: Geometry, slope: float, operands: Any, bias: Any, onto: Any) -> Any:
     values = custom_vjp_primal_tree_values((operands, bias, onto))
     results = _layer(geometry, slope, *values)
-    # The residuals' structure, unlike their values, is known while tracing.
     wanted = any(each.perturbed for each in operands[:3]), operands.kernel.perturbed, onto is not None
-    return results, (values[0], results[0], [() if each else None for each in wanted])
+    # An empty array's shape carries these. The residuals' structure could not: under jit, all uses share the latest.
+    return results, (values[0], results[0], jnp.zeros((0, *map(int, wanted))))
 
 
 def _layer_backward(geometry: Geometry, slope: float, saved: Any, gradients: Any) -> Any:
     operands, outputs, flags = saved
-    to_images, to_kernel, adds = (flag is not None for flag in flags)
-    of_outputs, of_sums, of_squares = map(_as_array, gradients)
-    terms = outputs, 2 * of_squares, of_sums, of_outputs
-    if all(isinstance(each, SymbolicZero) for each in gradients[1:]):
+    to_images, to_kernel, adds = map(bool, flags.shape[1:])
+    of_outputs, of_sums = map(_as_array, gradients)
+    terms = outputs, 2 * of_sums[1], of_sums[0], of_outputs
+    if isinstance(gradients[1], SymbolicZero):
         terms = of_outputs, *_identity(outputs), None
     elif adds:  # The total is `onto`'s gradient too, so it has to be in memory.
         terms = _total(terms), *_identity(outputs), None

@@ -1,4 +1,4 @@
-"""The networks' convolution. It is XLA's own, unless `tune_convolutions` stands in for it."""
+"""The networks' convolution. It is XLA's own, unless the model is run by `run_tuned`."""
 
 from typing import Literal
 

@@ -10,14 +10,15 @@ from jax import lax
 
 
 class Affine(NamedTuple):
-    """`x * scale + offset`, with one of each for every example, since passes differ in their statistics."""
+    """`x * scale + offset`. The batch is cut into equal groups with one of each, as passes differ in statistics."""
 
-    scale: jax.Array  # [batch, channels]
+    scale: jax.Array  # [groups, channels]
     offset: jax.Array
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        """Returns float32."""
-        scale, offset = (jnp.expand_dims(each, range(1, x.ndim - 1)) for each in self)
+        """Returns float32. Its gradient is summed over each example first, for the reason that `Summed.of` gives."""
+        by_example = lax.optimization_barrier([jnp.repeat(each, len(x) // len(each), axis=0) for each in self])
+        scale, offset = (jnp.expand_dims(each, range(1, x.ndim - 1)) for each in by_example)
         return x.astype(jnp.float32) * scale + offset
 
 
@@ -25,14 +26,13 @@ class Summed(NamedTuple):
     """An array, with the sums that batch norm needs. The tuned convolution finds them as it writes the array."""
 
     values: jax.Array
-    sums: jax.Array  # [batch, channels], in float32
-    squares: jax.Array
+    sums: jax.Array  # [2, batch, channels]: of the values and of their squares, in float32
 
     @classmethod
     def of(cls, x: jax.Array) -> "Summed":
         """Sums over each example first: in one stage, a GPU has only a few sums to work on, and most of it idles."""
         wide, spatial_axes = x.astype(jnp.float32), range(1, x.ndim - 1)
-        return cls(x, *lax.optimization_barrier((wide.sum(spatial_axes), jnp.square(wide).sum(spatial_axes))))
+        return cls(x, jnp.stack(lax.optimization_barrier((wide.sum(spatial_axes), jnp.square(wide).sum(spatial_axes)))))
 
 
 class DeferredBatchNorm(nn.BatchNorm):
@@ -44,7 +44,7 @@ class DeferredBatchNorm(nn.BatchNorm):
         elif not nn.merge_param("use_running_average", self.use_running_average, use_running_average):
             return fit_to_batch(self, x, self.momentum)
         running = self.variables["batch_stats"]
-        return _normalizing(self, running["mean"][None], running["var"][None], len(x.values))
+        return _normalizing(self, running["mean"][None], running["var"][None])
 
 
 def fit_to_batch(
@@ -55,7 +55,7 @@ def fit_to_batch(
     total_over_devices: Callable[[Any], Any] = lambda sums: sums,
 ) -> Affine:
     """Normalises each group by its own statistics. The first group's move the layer's running statistics."""
-    x, by_example = summed.values, jnp.stack(summed[1:])
+    x, by_example = summed
     count = x.size // x.shape[-1] // groups * total_over_devices(1.0)
     mean, mean_square = total_over_devices(by_example.reshape(2, groups, -1, x.shape[-1]).sum(2)) / count
     variance = jnp.maximum(mean_square - jnp.square(mean), 0)
@@ -64,11 +64,9 @@ def fit_to_batch(
     for name, value in {"mean": mean[0], "var": variance[0] * count / max(count - 1, 1)}.items():
         running = layer.variables["batch_stats"][name]
         layer.put_variable("batch_stats", name, decay * running + (1 - decay) * lax.stop_gradient(value))
-    return _normalizing(layer, mean, variance, len(x))
+    return _normalizing(layer, mean, variance)
 
 
-def _normalizing(layer: nn.BatchNorm, mean: jax.Array, variance: jax.Array, batch: int) -> Affine:
+def _normalizing(layer: nn.BatchNorm, mean: jax.Array, variance: jax.Array) -> Affine:
     scale = lax.rsqrt(variance + layer.epsilon) * layer.get_variable("params", "scale", 1.0)
-    offset = layer.get_variable("params", "bias", 0.0) - mean * scale
-    by_example = (jnp.repeat(by_group, batch // len(mean), axis=0) for by_group in (scale, offset))
-    return lax.optimization_barrier(Affine(*by_example))  # The same two stages, for the gradient.
+    return Affine(scale, layer.get_variable("params", "bias", 0.0) - mean * scale)

@@ -2,10 +2,11 @@
 
 from typing import Any, get_type_hints
 
+from llvmlite.ir import IRBuilder, Value
 from numba import types
-from numba.extending import intrinsic
+from numba.core.datamodel import default_manager
 
-from mixmatch_jax.models.cpu.kernels.simd import Builder, Value, address, inlined, integer, kernel, nothing
+from mixmatch_jax.models.cpu.kernels.simd import address, inlined, integer, kernel, nothing
 from mixmatch_jax.models.cpu.plan import Plan
 
 HANDLER = integer(integer)  # From a call frame to an error, which is always null.
@@ -21,17 +22,17 @@ _LOW_HALF = 2**32 - 1  # An enumeration fills half a word.
 
 
 @inlined(integer(integer, integer))
-def _word(builder: Builder, start: Value, place: Value) -> Value:
+def _word(builder: IRBuilder, start: Value, place: Value) -> Value:
     return builder.load(builder.gep(builder.inttoptr(start, start.type.as_pointer()), [place]))
 
 
 @inlined(nothing(integer, integer, integer))
-def _set_word(builder: Builder, start: Value, place: Value, value: Value) -> None:
+def _set_word(builder: IRBuilder, start: Value, place: Value, value: Value) -> None:
     builder.store(value, builder.gep(builder.inttoptr(start, start.type.as_pointer()), [place]))
 
 
 @inlined(address(integer, integer, integer))
-def buffer(builder: Builder, frame: Value, side: Value, number: Value) -> Value:
+def buffer(builder: IRBuilder, frame: Value, side: Value, number: Value) -> Value:
     """Returns the data of one of the `ARGUMENTS` or of the `RESULTS`."""
     word = frame.type
     for place in (builder.add(side, word(BUFFERS)), number, word(DATA)):
@@ -44,14 +45,14 @@ def _type_of(kind: type) -> Any:
     return types.BaseTuple.from_types(fields, kind)
 
 
-@intrinsic
-def read_plan(_: Any, start: Any) -> Any:
+_PLAN = _type_of(Plan)
+
+
+@inlined(_PLAN(address))
+def read_plan(builder: IRBuilder, start: Value) -> Value:
     """The memory holds each of a `Plan`'s integers as a word, in order."""
-
-    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
-        return builder.load(builder.bitcast(values[0], context.get_value_type(signature.return_type).as_pointer()), align=4)
-
-    return _type_of(Plan)(address), emit
+    layout = default_manager.lookup(_PLAN).get_value_type()
+    return builder.load(builder.bitcast(start, layout.as_pointer()), align=4)
 
 
 @kernel

@@ -1,5 +1,7 @@
 """What XLA calls: `conv(leaky_relu(x * scale + offset)) + bias + addend`, its gradient, and a check of the layout."""
 
+import numpy as np
+
 from mixmatch_jax.models.cpu.kernels import strips, tiles
 from mixmatch_jax.models.cpu.kernels.call_frame import (
     ARGUMENTS,
@@ -12,13 +14,12 @@ from mixmatch_jax.models.cpu.kernels.call_frame import (
 from mixmatch_jax.models.cpu.kernels.products import multiply
 from mixmatch_jax.models.cpu.kernels.simd import load_one, load_some, store_some
 from mixmatch_jax.models.cpu.processor import LANES
-import numpy as np
 
 _NO, _YES = np.intp(0), np.intp(1)  # Numba would compile a function again for each literal.
 
 
 def forward(frame: int) -> int:
-    """(plan, x, scale, offset, slopes, kernel, bias, addend) -> (scratch, y, sums, sums of squares)."""
+    """(plan, x, scale, offset, slopes, kernel, bias, addend) -> (scratch, y, sums)."""
     if is_query(frame):
         return 0
     plan, scratch = read_plan(buffer(frame, ARGUMENTS, 0)), buffer(frame, RESULTS, 0)
@@ -26,13 +27,13 @@ def forward(frame: int) -> int:
     slope = load_one(buffer(frame, ARGUMENTS, 4))
     source = buffer(frame, ARGUMENTS, 1), buffer(frame, ARGUMENTS, 2), buffer(frame, ARGUMENTS, 3), slope
     weights, bias, addend = buffer(frame, ARGUMENTS, 5), buffer(frame, ARGUMENTS, 6), buffer(frame, ARGUMENTS, 7)
-    results = buffer(frame, RESULTS, 1), buffer(frame, RESULTS, 2), buffer(frame, RESULTS, 3)
+    sums = buffer(frame, RESULTS, 2)
+    results = buffer(frame, RESULTS, 1), sums, sums + plan.batch * output.channels
     image_strip, output_strip = scratch + parts.image_strip, scratch + parts.output_strip
     inputs, products = scratch + parts.image_tiles, scratch + parts.output_tiles
 
     strips.clear(scratch, parts.image_tiles)
-    strips.clear(results[1], plan.batch * output.channels)
-    strips.clear(results[2], plan.batch * output.channels)
+    strips.clear(sums, 2 * plan.batch * output.channels)
     size, planes = plan.weight_rows * plan.weight_columns, 36 if plan.winograd else 1
     if plan.winograd:
         tiles.from_kernel(scratch + parts.weights, weights, size, _NO)
@@ -44,15 +45,14 @@ def forward(frame: int) -> int:
         for n in range(count):
             strips.read(image_strip, image, first + n, source, addend, _NO)
             tiles.from_images(inputs + n * plan.tiles * image.pitch, image_strip, plan, _NO)
-        for plane in range(planes):
-            out, left = (products + plane * output.plane, output.pitch), (inputs + plane * image.plane, image.pitch, _YES)
-            right = weights + plane * (size + LANES), plan.weight_columns
-            ahead = (
-                strips.share(source[0], image, first + count, count, plane, planes),
-                strips.share(results[0], output, first, count, plane, planes),
-                strips.share(addend, output, first, count * plan.adds, plane, planes),
-            )
-            multiply(out, left, right, (count * plan.tiles, plan.depth, output.channels), _NO, ahead)
+        ahead = (
+            strips.span(source[0], image, first + count, count),
+            strips.span(results[0], output, first, count),
+            strips.span(addend, output, first, count * plan.adds),
+        )
+        left, right = (inputs, image.plane, image.pitch, _YES), (weights, size + LANES, plan.weight_columns)
+        sizes = planes, count * plan.tiles, plan.depth, output.channels
+        multiply((products, output.plane, output.pitch), left, right, sizes, _NO, ahead)
         for n in range(count):
             strip = products + n * plan.tiles * output.pitch
             if plan.winograd:
@@ -80,8 +80,8 @@ def backward(frame: int) -> int:
     of_weights = scratch + parts.weight_gradients if plan.winograd else of_kernel
 
     strips.clear(scratch, parts.image_tiles)
-    strips.clear(results[1], plan.batch * image.channels)
-    strips.clear(results[2], plan.batch * image.channels)
+    strips.clear(results[1], plan.batch // image.group * image.channels)
+    strips.clear(results[2], plan.batch // image.group * image.channels)
     size, planes = plan.weight_rows * plan.weight_columns, 36 if plan.winograd else 1
     if plan.winograd and plan.to_images:
         tiles.from_kernel(scratch + parts.weights, weights, size, _NO)
@@ -98,24 +98,19 @@ def backward(frame: int) -> int:
             if plan.to_kernel:
                 strips.read(image_strip, image, first + n, source, addend, _NO)
                 tiles.from_images(inputs + n * plan.tiles * image.pitch, image_strip, plan, _NO)
-        for plane in range(planes):
-            x, y, at = inputs + plane * image.plane, products + plane * output.plane, plane * (size + LANES)
-            if plan.to_kernel:
-                ahead = (
-                    strips.share(results[0], image, first, count * plan.to_images, plane, planes),
-                    strips.share(source[0], image, first + count, count, plane, planes),
-                    (x, _NO),
-                )
-                out, sizes = (of_weights + at, plan.weight_columns), (plan.depth, count * plan.tiles, output.channels)
-                multiply(out, (x, _YES, image.pitch), (y, output.pitch), sizes, first, ahead)
-            if plan.to_images:
-                ahead = (
-                    strips.share(of_outputs[0], output, first + count, count, plane, planes),
-                    strips.share(addend, output, first + count, count * plan.adds, plane, planes),
-                    (x, _NO),
-                )
-                right, sizes = (weights + at, plan.weight_rows), (count * plan.tiles, output.channels, plan.depth)
-                multiply((x, image.pitch), (y, output.pitch, _YES), right, sizes, _NO, ahead)
+        next_images = strips.span(source[0], image, first + count, count)
+        next_outputs = strips.span(of_outputs[0], output, first + count, count)
+        next_addend = strips.span(addend, output, first + count, count * plan.adds)
+        if plan.to_kernel:
+            left, right = (inputs, image.plane, _YES, image.pitch), (products, output.plane, output.pitch)
+            sizes, none = (planes, plan.depth, count * plan.tiles, output.channels), (addend, _NO)
+            ahead = (next_images, none, none) if plan.to_images else (next_images, next_outputs, next_addend)
+            multiply((of_weights, size + LANES, plan.weight_columns), left, right, sizes, first, ahead)
+        if plan.to_images:
+            left, right = (products, output.plane, output.pitch, _YES), (weights, size + LANES, plan.weight_rows)
+            sizes = planes, count * plan.tiles, output.channels, plan.depth
+            ahead = strips.span(results[0], image, first, count), next_outputs, next_addend
+            multiply((inputs, image.plane, image.pitch), left, right, sizes, _NO, ahead)
         for n in range(count if plan.to_images else 0):
             tiles.from_images(inputs + n * plan.tiles * image.pitch, scratch + parts.gradient_strip, plan, _YES)
             strips.write_gradient(scratch + parts.gradient_strip, image, first + n, source, results)

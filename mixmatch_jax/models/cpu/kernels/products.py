@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from llvmlite.ir import IRBuilder, Value
 from numba.core import cgutils
 
 from mixmatch_jax.models.cpu.kernels import simd
-from mixmatch_jax.models.cpu.kernels.simd import FUSED, Builder, Value, address, emit_offset, integer, nothing
+from mixmatch_jax.models.cpu.kernels.simd import FUSED, address, emit_offset, integer, nothing
 from mixmatch_jax.models.cpu.processor import LANES, ROWS
 
 _CACHE_LINE = 16  # In floats.
@@ -16,7 +17,7 @@ def _block(vectors: int) -> Any:
 
     @simd.inlined(nothing(address, integer, address, integer, integer, address, integer, integer, integer))
     def block(
-        builder: Builder,
+        builder: IRBuilder,
         out: Value,
         out_pitch: Value,
         left: Value,
@@ -55,22 +56,33 @@ _wide, _narrow = _block(2), _block(1)
 
 @simd.kernel
 def multiply(out: Any, left: Any, right: Any, sizes: Any, accumulate: int, ahead: Any) -> None:
-    """`out[rows, columns] (+)= left[rows, depth] @ right[depth, columns]`, rounded up to whole blocks.
+    """`out[planes, rows, columns] (+)= left[planes, rows, depth] @ right[planes, depth, columns]`, in whole blocks.
 
-    `out` and `right` are an address and a pitch. `left` has a step for each axis, so it can be read transposed.
-    The memory would idle meanwhile, so each block also fetches a piece of each `(address, length)` in `ahead`.
+    A matrix is its address and a step for each axis. `left` has all three, so it can be read transposed.
+    The memory would idle meanwhile, so each block also fetches a piece of the three `(address, length)` in `ahead`.
     """
-    (rows, depth, columns), block = sizes, 0
-    lines = -(-rows // ROWS) * -(-columns // (2 * LANES)) * _CACHE_LINE
-    pieces = -(-ahead[0][1] // lines), -(-ahead[1][1] // lines), -(-ahead[2][1] // lines)
-    for column in range(0, columns, 2 * LANES):
-        for row in range(0, rows, ROWS):
-            for stream in range(3):
-                for line in range(block * pieces[stream], (block + 1) * pieces[stream]):
-                    simd.prefetch(ahead[stream][0] + line * _CACHE_LINE)
-            to, first, second = out[0] + (row * out[1] + column), left[0] + row * left[1], right[0] + column
-            if columns - column > LANES:
-                _wide(to, out[1], first, left[1], left[2], second, right[1], depth, accumulate)
-            else:
-                _narrow(to, out[1], first, left[1], left[2], second, right[1], depth, accumulate)
-            block += 1
+    planes, rows, depth, columns = sizes
+    (first, first_length), (second, second_length), (third, third_length) = ahead
+    blocks = planes * -(-rows // ROWS) * -(-columns // (2 * LANES))
+    first_piece, second_piece, third_piece = first_length // blocks, second_length // blocks, third_length // blocks
+    for plane in range(planes):
+        for column in range(0, columns, 2 * LANES):
+            for row in range(0, rows, ROWS):
+                first, second, third = (
+                    _fetch(first, first_piece),
+                    _fetch(second, second_piece),
+                    _fetch(third, third_piece),
+                )
+                to = out[0] + (plane * out[1] + row * out[2] + column)
+                a, b = left[0] + (plane * left[1] + row * left[2]), right[0] + (plane * right[1] + column)
+                if columns - column > LANES:
+                    _wide(to, out[2], a, left[2], left[3], b, right[2], depth, accumulate)
+                else:
+                    _narrow(to, out[2], a, left[2], left[3], b, right[2], depth, accumulate)
+
+
+@simd.kernel
+def _fetch(start: Any, length: int) -> Any:
+    for at in range(0, length, _CACHE_LINE):
+        simd.prefetch(start + at)
+    return start + length

@@ -19,12 +19,10 @@ def clear(start: Any, count: int) -> None:
 
 
 @kernel
-def share(array: Any, side: Side, first: int, count: int, part: int, parts: int) -> Any:
-    """Returns the address and the length of one of so many parts of `count` strips of an array."""
-    row = side.width * side.channels
-    start = first // side.strips * side.height + first % side.strips * side.advance
-    length = count * side.height * row // (side.strips * parts)
-    return array + (start * row + part * length), length
+def span(array: Any, side: Side, first: int, count: int) -> Any:
+    """Returns about where so many strips lie in an array, as an address and a length."""
+    size = side.height * side.width * side.channels // side.strips
+    return array + first * size, count * size
 
 
 @kernel
@@ -33,13 +31,16 @@ def read(strip: Any, side: Side, number: int, source: Any, addend: Any, adds: in
     values, scales, offsets, slope = source
     example, width, channels = number // side.strips, side.width, side.channels
     for row in range(side.rows):
-        y, line = number % side.strips * side.advance + row - side.top, strip + (row * side.line + side.left * side.pixel)
+        y, line = (
+            number % side.strips * side.advance + row - side.top,
+            strip + (row * side.line + side.left * side.pixel),
+        )
         if y < 0 or y >= side.height:
             for at in range(0, width * side.pixel, LANES):
                 store(line + at, zeros())
             continue
         for channel in range(0, channels, LANES):
-            count, own = channels - channel, example * channels + channel
+            count, own = channels - channel, example // side.group * channels + channel
             scale, offset = load_some(scales + own, count), load_some(offsets + own, count)
             for x in range(width):
                 at = ((example * side.height + y) * width + x) * channels + channel
@@ -52,7 +53,12 @@ def read(strip: Any, side: Side, number: int, source: Any, addend: Any, adds: in
 def write(strip: Any, side: Side, number: int, results: Any, bias: Any, addend: Any, adds: int) -> None:
     """Writes `strip + bias + addend`, and adds to each example's sums of those values and of their squares."""
     outputs, sums, squares = results
-    example, top, width, channels = number // side.strips, number % side.strips * side.advance, side.width, side.channels
+    example, top, width, channels = (
+        number // side.strips,
+        number % side.strips * side.advance,
+        side.width,
+        side.channels,
+    )
     for row in range(min(side.rows, side.height - top)):
         for channel in range(0, channels, LANES):
             count, own = channels - channel, example * channels + channel
@@ -77,7 +83,7 @@ def write_gradient(strip: Any, side: Side, number: int, source: Any, results: An
     for y in range(max(top, 0), side.height if last else min(top + side.advance, side.height)):
         line = strip + ((y - top) * side.line + side.left * side.pixel)
         for channel in range(0, channels, LANES):
-            count, own = channels - channel, example * channels + channel
+            count, own = channels - channel, example // side.group * channels + channel
             scale, offset = load_some(scales + own, count), load_some(offsets + own, count)
             of_scale, of_offset = zeros(), zeros()
             for x in range(width):

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from llvmlite.ir import IRBuilder, Value
 
 from mixmatch_jax.models.cpu.kernels import simd
-from mixmatch_jax.models.cpu.kernels.simd import FUSED, Builder, Value, address, emit_offset, integer, nothing
+from mixmatch_jax.models.cpu.kernels.simd import FUSED, address, emit_offset, integer, nothing
 from mixmatch_jax.models.cpu.processor import LANES
 
 _INPUT = np.array(  # B'
@@ -31,7 +32,7 @@ def _sandwich(matrix: np.ndarray, accumulate: bool = False) -> Any:
 
     @simd.inlined(nothing(address, integer, integer, address, integer, integer))
     def transform(
-        builder: Builder, to: Value, to_down: Value, to_across: Value, tile: Value, down: Value, across: Value
+        builder: IRBuilder, to: Value, to_down: Value, to_across: Value, tile: Value, down: Value, across: Value
     ) -> None:
         def column(x: int) -> list[Value]:
             return [simd.emit_load(builder, emit_offset(builder, tile, (y, down), (x, across))) for y in sources]
@@ -46,12 +47,12 @@ def _sandwich(matrix: np.ndarray, accumulate: bool = False) -> Any:
     return transform
 
 
-def _times(builder: Builder, matrix: np.ndarray, values: Sequence[Value]) -> list[Value]:
+def _times(builder: IRBuilder, matrix: np.ndarray, values: Sequence[Value]) -> list[Value]:
     """Skips the zeros, and starts from a 1 where there is one, so that each further term is one instruction."""
     totals = []
     for factors in matrix:
         total = None
-        for place in sorted(np.flatnonzero(factors), key=lambda place: factors[place] != 1):
+        for place in sorted(np.flatnonzero(factors).tolist(), key=lambda place: factors[place] != 1):
             term = builder.fmul(values[place], simd.VECTOR([float(factors[place])] * LANES), flags=FUSED)
             total = builder.fadd(total, term, flags=FUSED) if total else term
         totals.append(total)

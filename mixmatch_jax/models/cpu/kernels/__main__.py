@@ -1,4 +1,7 @@
-"""Compiles the handlers into one object file, which needs neither Numba nor Python to run."""
+"""`FILE HANDLER...` compiles those handlers into an object file, which needs neither Numba nor Python to run."""
+
+import sys
+from pathlib import Path
 
 from llvmlite import binding
 from numba import cfunc
@@ -8,7 +11,7 @@ from mixmatch_jax.models.cpu.kernels import handlers
 from mixmatch_jax.models.cpu.kernels.call_frame import HANDLER
 
 
-def object_code(names: tuple[str, ...]) -> bytes:
+def object_code(names: list[str]) -> bytes:
     """Each of these functions of `handlers` becomes a symbol of the same name."""
     module = binding.parse_assembly("")
     for name in names:
@@ -22,9 +25,10 @@ def object_code(names: tuple[str, ...]) -> bytes:
     # Once LLVM sees that no kernel raises, it drops the code that would report an exception to Python.
     target = binding.Target.from_triple(binding.get_process_triple())
     machine = target.create_target_machine(processor.NAME, processor.FEATURES, opt=3, reloc="pic", codemodel="small")
-    passes = binding.create_new_module_pass_manager()
-    passes.add_ipsccp_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+    builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
+    builder.getModulePassManager().run(module, builder)
     return machine.emit_object(module)
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_bytes(object_code(sys.argv[2:]))
