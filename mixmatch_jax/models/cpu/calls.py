@@ -29,7 +29,7 @@ def forward(
     outputs = geometry.outputs
     _check(geometry, operands, (bias, outputs[3:]), (onto, outputs))
     plan = make_plan(geometry, len(operands.scale), backward=False)._replace(adds=onto is not None)
-    arrays = *operands[:3], np.float32([slope]), _as_matrices(plan, operands.kernel), bias, onto
+    arrays = *operands[:3], np.array([slope], np.float32), _as_matrices(plan, operands.kernel), bias, onto
     return _call("forward", plan, arrays, [outputs, (2, *outputs[::3])])
 
 
@@ -46,11 +46,11 @@ def backward(
     plan = make_plan(geometry, len(operands.scale), backward=True)
     plan = plan._replace(adds=terms[3] is not None, to_images=wanted[0], to_kernel=wanted[1])
     weights = _as_matrices(plan, operands.kernel)
-    arrays = *operands[:3], np.float32([slope, 1]), weights.swapaxes(1, 2), *terms
+    arrays = *operands[:3], np.array([slope, 1], np.float32), weights.swapaxes(1, 2), *terms
     shapes = [images if plan.to_images else (0,), affine, affine, weights.shape if plan.to_kernel else (0,)]
     *of_images, of_weights = _call("backward", plan, arrays, shapes)
     of_kernel = of_weights[:, : plan.depth, : outputs[3]].reshape(geometry.kernel) if plan.to_kernel else None
-    return Operands(*(of_images if plan.to_images else [None] * 3), of_kernel)
+    return Operands._make([*(of_images if plan.to_images else [None] * 3), of_kernel])
 
 
 def _check(geometry: Geometry, operands: Operands, *others: tuple[jax.Array | None, tuple[int, ...]]) -> None:
@@ -70,6 +70,10 @@ def _as_matrices(plan: Plan, kernel: jax.Array) -> jax.Array:
 
 def _call(handler: str, plan: Plan, arrays: tuple[Any, ...], shapes: list[tuple[int, ...]]) -> Any:
     words = np.array(jax.tree.leaves(plan), np.int64).view(np.int32)  # JAX would narrow 64-bit integers.
-    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((plan.scratch.end,), *shapes)]
+    like = jax.typeof(arrays[0])  # Under shard_map, the results vary between devices as the images do.
+    results = [
+        like.update(shape=shape, sharding=like.sharding.update(spec=jax.P()))
+        for shape in ((plan.scratch.end,), *shapes)
+    ]
     call = jax.ffi.ffi_call(library.target(handler), results, vmap_method="sequential")
-    return tuple(call(words, *(np.float32([]) if array is None else array for array in arrays))[1:])
+    return tuple(call(words, *(np.zeros(0, np.float32) if array is None else array for array in arrays))[1:])

@@ -56,7 +56,7 @@ def machine_code() -> dict[str, int]:
 @functools.cache
 def _register() -> None:
     """Before any other handler runs, one that checks each structure as it reads it must give the right answer."""
-    addresses, number = machine_code(), np.float32([21.5])
+    addresses, number = machine_code(), np.array([21.5], np.float32)
     try:
         with jax.core.eval_context(), jax.default_device(jax.local_devices(backend="cpu")[0]):
             for name, address in addresses.items():

@@ -59,7 +59,7 @@ def _layer_backward(geometry: Geometry, slope: float, saved: Any, gradients: Any
     operands, outputs, flags = saved
     to_images, to_kernel, adds = map(bool, flags.shape[1:])
     of_outputs, of_sums = map(_as_array, gradients)
-    terms = outputs, 2 * of_sums[1], of_sums[0], of_outputs
+    terms: Any = outputs, 2 * of_sums[1], of_sums[0], of_outputs
     if isinstance(gradients[1], SymbolicZero):
         terms = of_outputs, *_identity(outputs), None
     elif adds:  # The total is `onto`'s gradient too, so it has to be in memory.

@@ -19,7 +19,7 @@ from mixmatch_jax.models.cpu.processor import LANES
 VECTOR, _INT32 = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 FUSED = ("contract",)  # Lets a product and a sum be one instruction.
 
-kernel = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+kernel = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")  # type: ignore[call-overload]
 
 
 class _Register(types.Type):
