@@ -32,11 +32,11 @@ def queue(dataset: Dataset, root: Path) -> list[Part]:
             "mixup", functools.partial(resumable_run, configure("mixup_cifar10", devices=1), dataset, root / "mixup"), 1
         ),
         Part("no_mixup", functools.partial(resumable_run, plain, dataset, root / "no_mixup"), 1),
-        Part("fast", fast, 5.5),
+        Part("fast", fast, 6),
         Part("numerics", functools.partial(step.compare_numerics, dataset), 1.5),
         Part("resuming", functools.partial(step.resumes_exactly, paper, dataset), 1),
         Part("profile", functools.partial(step.busiest_kernels, paper, dataset), 1),
-        Part("variants", step.compare_variants, 5),
+        *(Part(f"step_{name}", functools.partial(step.time_variant, name), 1.5) for name in step.VARIANTS),
         Part("benchmark", step.race_pytorch, 4),
         Part("mixmatch", functools.partial(resumable_run, paper, dataset, root / "mixmatch"), 1),
     ]

@@ -26,8 +26,9 @@ _ALL_COMMANDS = "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,DYNAMIC_SL
 _GRAPHS = f"--xla_gpu_enable_command_buffer={_ALL_COMMANDS} --xla_gpu_graph_min_graph_size=1"
 # Ways to run our step that might be faster than the default: settings, and XLA_FLAGS.
 VARIANTS: dict[str, tuple[dict[str, Any], str]] = {
-    "convolutions in CUDA graphs": ({}, _GRAPHS),
-    "the loop in a CUDA graph too": ({}, _GRAPHS.replace("FUSION,", "WHILE,FUSION,", 1)),
+    "default": ({}, ""),
+    "graphed_convolutions": ({}, _GRAPHS),
+    "graphed_loop": ({}, _GRAPHS.replace("FUSION,", "WHILE,FUSION,", 1)),
     "streamed": ({"stream": "always"}, ""),
     "float32": ({"precision": "float32"}, ""),
 }
@@ -63,7 +64,9 @@ def resumes_exactly(config: Config, dataset: Dataset) -> dict[str, Any]:
     whole, _ = trainer.advance(trainer.initial_state(), 64)
     half, _ = trainer.advance(trainer.initial_state(), 32)
     resumed, _ = trainer.advance(trainer.devices.replicate(jax.device_get(half)), 32)
-    return {"bit_for_bit": jax.tree.all(jax.tree.map(np.array_equal, whole, resumed))}
+    if not jax.tree.all(jax.tree.map(np.array_equal, whole, resumed)):
+        raise UserError("A resumed run differs from one that was not interrupted.")
+    return {"bit_for_bit": True}
 
 
 def busiest_kernels(config: Config, dataset: Dataset, count: int = 30) -> dict[str, Any]:
@@ -79,16 +82,11 @@ def busiest_kernels(config: Config, dataset: Dataset, count: int = 30) -> dict[s
     return {name: round(total / 1000 / PROFILED_STEPS, 1) for name, total in totals.most_common(count)}
 
 
-def compare_variants() -> dict[str, Any]:
-    """Each is raced apart, so that one which this XLA refuses does not stop the rest."""
-    results: dict[str, Any] = {}
-    for name, (settings, flags) in {"default": ({}, ""), **VARIANTS}.items():
-        contender = ours("step", {"preset": "cifar10"} | settings, (32, 32, 3), 10, "cuda", xla_flags=flags)
-        try:
-            results[name] = race(Case(name, {OURS: contender}, rounds=5))[OURS]["rounds"]
-        except Exception as error:
-            results[name] = repr(error)
-    return results
+def time_variant(name: str) -> dict[str, Any]:
+    """Returns the seconds a step in each round."""
+    settings, flags = VARIANTS[name]
+    contender = ours("step", {"preset": "cifar10"} | settings, (32, 32, 3), 10, "cuda", xla_flags=flags)
+    return {"rounds": race(Case(name, {OURS: contender}, rounds=5))[OURS]["rounds"]}
 
 
 def race_pytorch() -> dict[str, Any]:

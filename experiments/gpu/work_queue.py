@@ -39,7 +39,7 @@ def work_through(parts: Sequence[Part], results: Record, out: Path, minutes: flo
                 raise
             break
         except Exception as error:  # The device's time is too short to stop for one part.
-            results[part.name] = {"finished": False, "error": repr(error)}
+            results[part.name] = results.get(part.name, {}) | {"finished": False, "error": repr(error)}
             failed.append(part.name)
         write_atomically(as_path(out), json.dumps(results, indent=2) + "\n")
         print(part.name, json.dumps(results[part.name]), flush=True)
@@ -66,10 +66,14 @@ def resumable_run(config: Config, dataset: Dataset, workdir: Path) -> Record:
 @contextlib.contextmanager
 def _interrupted_after(seconds: float) -> Iterator[None]:
     """As by Ctrl-C, on which a run saves."""
-    previous = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # A background job starts with SIGINT ignored.
+    handlers: dict[int, Any] = {signal.SIGINT: signal.default_int_handler}
+    handlers[signal.SIGALRM] = lambda *_: signal.raise_signal(signal.SIGINT)
+    previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     signal.alarm(math.ceil(seconds))
     try:
         yield
     finally:
         signal.alarm(0)
-        signal.signal(signal.SIGALRM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

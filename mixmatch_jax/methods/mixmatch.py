@@ -12,6 +12,8 @@ from mixmatch_jax.settings import setting
 
 _STEPS_AVERAGED = 64  # As a moving average, it lags as much as ReMixMatch's mean of the last 128 batches.
 _LEAST_SHARE = 1e-6
+# Alone, a skewed pool is centred on its largest class by batch norm, which then splits that class.
+AMONG_LABELED = "Guess in passes that hold labelled examples too, as the passes that train do."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +41,7 @@ class MixMatch(Method):
     )
     ramp_examples: int = setting(2**20, "Labelled examples in which it rises from 0.", scales_with="data", at_least=0)
     guess_with_ema: bool = setting(False, "Guess labels with the EMA weights.")
+    guess_among_labeled: bool = setting(False, AMONG_LABELED)
     alignment: float = setting(0.0, "The strength of distribution alignment. 1 is ReMixMatch's.", at_least=0)
     mixing: Literal["all", "separate", "labeled", "unlabeled", "none"] = setting(
         "all", "Mix all examples together, each kind among itself, only one kind among itself, or none."
@@ -67,7 +70,12 @@ class MixMatch(Method):
         """Algorithm 1 of the paper, and then its equations 3 to 5. `batch` comes augmented, by lines 3 to 6."""
         # Predict each view as a batch of its own, with no gradient: [views, batch, classes].
         guesser = networks.ema if self.guess_with_ema else networks.frozen
-        views, shares, class_weights = guesser(batch.unlabeled).logits, progress.state, 1.0
+        shares, class_weights = progress.state, 1.0
+        if self.guess_among_labeled:
+            everything = jnp.concatenate([batch.labeled[None], batch.unlabeled])
+            views = core.interleave(guesser(core.interleave(everything)).logits)[1:]
+        else:
+            views = guesser(batch.unlabeled).logits
 
         # Not in the paper: ReMixMatch's distribution alignment, by the labels' class shares over the predictions'.
         if self.alignment:

@@ -119,7 +119,7 @@ class Manifest(NamedTuple):
             feature_scaling = Scaling(**saved["feature_scaling"]) if saved.get("feature_scaling") else None
             automatic = tuple(saved.get("suited", ()))
             own, code = (saved["own_model"], saved["own_optimizer"]), saved.get("code") and Fingerprint(**saved["code"])
-            if saved["format"] == 1 and own[0] and own[0].get("class") in (kind.__name__ for kind in NETWORKS.values()):
+            if own[0] and own[0].get("class") in (kind.__name__ for kind in NETWORKS.values()):
                 own[0].pop("convolution", None)  # It was a field of this package's networks.
             checksums = saved.get("backbone_checksum"), saved.get("trained_on_checksum")
             return cls(config, data, scaling, *own, automatic, feature_scaling, code, *checksums, intact)

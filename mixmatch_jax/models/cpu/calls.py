@@ -21,6 +21,15 @@ class Operands(NamedTuple):
     kernel: Any
 
 
+class Terms(NamedTuple):
+    """The outputs' gradient, as `values * scale + offset + addend`, which a kernel adds up as it reads them."""
+
+    values: Any
+    scale: Any  # [batch, features]
+    offset: Any
+    addend: Any = None
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def forward(
     geometry: Geometry, slope: float, operands: Operands, bias: jax.Array, onto: jax.Array | None
@@ -34,17 +43,15 @@ def forward(
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def backward(
-    geometry: Geometry, slope: float, wanted: tuple[bool, bool], operands: Operands, terms: tuple[Any, ...]
-) -> Operands:
-    """Returns the operands' gradients. That of the outputs is `terms[0] * terms[1] + terms[2] + terms[3]`.
+def backward(geometry: Geometry, slope: float, wanted: tuple[bool, bool], operands: Operands, terms: Terms) -> Operands:
+    """Returns the operands' gradients.
 
     `wanted` is for the first three operands, and for the kernel. A gradient that is not wanted is None.
     """
     images, affine, outputs = geometry.images, operands.scale.shape, geometry.outputs
     _check(geometry, operands, *zip(terms, (outputs, outputs[::3], outputs[::3], outputs), strict=True))
     plan = make_plan(geometry, len(operands.scale), backward=True)
-    plan = plan._replace(adds=terms[3] is not None, to_images=wanted[0], to_kernel=wanted[1])
+    plan = plan._replace(adds=terms.addend is not None, to_images=wanted[0], to_kernel=wanted[1])
     weights = _as_matrices(plan, operands.kernel)
     arrays = *operands[:3], np.array([slope, 1], np.float32), weights.swapaxes(1, 2), *terms
     shapes = [images if plan.to_images else (0,), affine, affine, weights.shape if plan.to_kernel else (0,)]

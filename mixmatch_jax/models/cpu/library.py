@@ -25,11 +25,14 @@ _HANDLERS = ("forward", "backward", "double")
 def prepare_kernels() -> None:
     """Starts to compile them, if the cache lacks them, while the caller does other work."""
 
-    def fill_cache() -> None:
-        with contextlib.suppress(UserError, OSError):  # Their first use meets the same error.
-            _object_code()
+    if machine_code.cache_info().currsize:
+        return
 
-    threading.Thread(target=fill_cache).start()
+    def fill_cache(cache: Path) -> None:
+        with contextlib.suppress(UserError, OSError):  # Their first use meets the same error.
+            _object_code(cache)
+
+    threading.Thread(target=fill_cache, args=[cache_dir()]).start()
 
 
 def target(handler: str) -> str:
@@ -43,10 +46,10 @@ def machine_code() -> dict[str, int]:
     """Loads the handlers, and returns their addresses."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    library = binding.JITLibraryBuilder().add_object_img(_object_code()).add_current_process()
+    library = binding.JITLibraryBuilder().add_object_img(_object_code(cache_dir())).add_current_process()
     for name in _HANDLERS:
         library.export_symbol(name)
-    engine = binding.create_lljit_compiler()
+    engine = binding.create_lljit_compiler(use_jit_link=True)  # The older linker may put sections out of reach.
     addresses = library.link(engine, "kernels")
     for owner in (engine, addresses):  # A step may still be running while Python exits.
         owner.detach()
@@ -71,17 +74,16 @@ def _register() -> None:
         )
 
 
-@functools.cache
-def _object_code() -> bytes:
+def _object_code(cache: Path) -> bytes:
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
     compiler = [importlib.metadata.version("numba"), binding.get_process_triple(), processor.NAME, processor.FEATURES]
-    folder = cache_dir() / "kernels" / checksum(repr([sources, compiler]).encode())
+    folder = cache / "kernels" / checksum(repr([sources, compiler]).encode())
     return cached(folder, _compile, lambda folder: (folder / "kernels.o").read_bytes())
 
 
 def _compile(folder: Path) -> None:
     """In a process of its own, Numba leaves this one's memory, and any use that it makes of Numba, alone."""
-    command = [sys.executable, "-m", f"{__package__}.kernels", str(folder / "kernels.o"), *_HANDLERS]
+    command = [sys.executable, "-P", "-m", f"{__package__}.kernels", str(folder / "kernels.o"), *_HANDLERS]
     # The code is optimised once, when it has been linked.
     settings = {"NUMBA_OPT": "0", "NUMBA_DISABLE_JIT": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, errors="replace")

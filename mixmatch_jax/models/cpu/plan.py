@@ -103,7 +103,7 @@ class Plan(NamedTuple):
 
 
 def make_plan(geometry: Geometry, groups: int, backward: bool) -> Plan:
-    (batch, height, width, channels), (window_height, window_width, _, features), strides, margins = geometry
+    (batch, _, _, channels), (window_height, window_width, _, features), strides, margins = geometry
     _, out_height, out_width, _ = geometry.outputs
     winograd = _winograd_pays(geometry)
     tile, planes, depth = (4, 36, channels) if winograd else (1, 1, window_height * window_width * channels)
@@ -114,18 +114,17 @@ def make_plan(geometry: Geometry, groups: int, backward: bool) -> Plan:
     wanted = (32 if rows * columns <= 64 * 64 else 64) if winograd else max(2**15 // (rows + columns), 64)
     chunk = min(max(wanted // tiles, 1), batch * strips)
 
-    def matrix(pitch: int) -> Pair:  # The odd vector keeps the planes out of each other's cache sets.
-        return pitch, aligned(chunk * tiles) * pitch + LANES
+    def side(shape: tuple[int, ...], window: Pair, steps: Pair, corner: Pair, group: int, pitch: int) -> Side:
+        pixel, (_, height, width, channels) = aligned(shape[3]), shape
+        line = pixel * max(corner[1] + width, (tiles * tile - 1) * steps[1] + window[1])
+        strip = dict(pixel=pixel, line=line, rows=(tile - 1) * steps[0] + window[0], advance=tile * steps[0])
+        plane = aligned(chunk * tiles) * pitch + LANES  # The odd vector keeps planes out of each other's cache sets.
+        return Side(height, width, channels, group, *corner, **strip, strips=strips, pitch=pitch, plane=plane)
 
-    (top, _), (left, _), pixel = *margins, aligned(channels)
-    line = pixel * max(left + width, (tiles * tile - 1) * strides[1] + window_width)
-    strip = pixel, line, (tile - 1) * strides[0] + window_height, tile * strides[0], strips
     # Patches are copied in whole vectors, of which the last may run past its row.
-    image = Side(
-        height, width, channels, batch // groups, top, left, *strip, *matrix(rows if winograd else rows + LANES)
-    )
-    strip = columns, columns * tiles * tile, tile, tile, strips
-    output = Side(out_height, out_width, features, 1, 0, 0, *strip, *matrix(columns))
+    pitch, corner = rows if winograd else rows + LANES, (margins[0][0], margins[1][0])
+    image = side(geometry.images, geometry.kernel[:2], strides, corner, batch // groups, pitch)
+    output = side(geometry.outputs, window=(1, 1), steps=(1, 1), corner=(0, 0), group=1, pitch=columns)
 
     sizes = (
         image.rows * image.line,
@@ -137,21 +136,9 @@ def make_plan(geometry: Geometry, groups: int, backward: bool) -> Plan:
         36 * (rows * columns + LANES) * winograd * backward,
     )
     scratch = Scratch(*itertools.accumulate(sizes, initial=0))
-    return Plan(
-        image,
-        output,
-        scratch,
-        batch,
-        window_height,
-        window_width,
-        strides[1],
-        winograd,
-        depth,
-        rows,
-        columns,
-        tiles,
-        chunk,
-    )
+    window = dict(window_height=window_height, window_width=window_width, stride=strides[1])
+    products = dict(winograd=winograd, depth=depth, weight_rows=rows, weight_columns=columns, tiles=tiles, chunk=chunk)
+    return Plan(image, output, scratch, batch, **window, **products)
 
 
 def _winograd_pays(geometry: Geometry) -> bool:

@@ -21,8 +21,10 @@ _LARGEST_POOL = 25  # Values in a window. Each is a slice of its own.
 def run_tuned(apply_model: Callable[[], Any]) -> Any:
     """Returns `apply_model()`, as the CPU computes it fastest. The result has no forward-mode derivative."""
     with nn.intercept_methods(_tune_convolutions):
+        if jax.config.values["jax_disable_jit"]:  # Whoever is debugging wants values, not a trace.
+            return apply_model()
         traced, shapes = jax.make_jaxpr(apply_model, return_shape=True)()
-    # `nn.max_pool` is a function, which no interceptor sees, so it is replaced in the trace.
+    # `nn.max_pool` is a function, which no interceptor sees, so it is replaced in the trace's outermost level.
     equations = [each.replace(primitive=_MAX_POOL) if _is_small_max_pool(each) else each for each in traced.eqns]
     results = jax.core.eval_jaxpr(traced.jaxpr.replace(eqns=equations), traced.consts)
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
@@ -61,6 +63,8 @@ def _is_small_max_pool(equation: Any) -> bool:
 
 
 class _MaxPool(Primitive):
+    """`eval_jaxpr` calls each equation's `bind`, which here computes with other primitives."""
+
     def bind(self, *operands: Any, **options: Any) -> jax.Array:
         return max_pool(operands[0], options["window_dimensions"], options["window_strides"], options["padding"])
 

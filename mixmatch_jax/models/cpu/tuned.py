@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 
 from mixmatch_jax.models.cpu import calls
-from mixmatch_jax.models.cpu.calls import Operands
+from mixmatch_jax.models.cpu.calls import Operands, Terms
 from mixmatch_jax.models.cpu.plan import Geometry
 from mixmatch_jax.models.layers.activation import Activated, raw_array, value_of
 from mixmatch_jax.models.layers.normalization import Affine, Summed
@@ -59,18 +59,18 @@ def _layer_backward(geometry: Geometry, slope: float, saved: Any, gradients: Any
     operands, outputs, flags = saved
     to_images, to_kernel, adds = map(bool, flags.shape[1:])
     of_outputs, of_sums = map(_as_array, gradients)
-    terms: Any = outputs, 2 * of_sums[1], of_sums[0], of_outputs
+    terms = Terms(outputs, 2 * of_sums[1], of_sums[0], of_outputs)
     if isinstance(gradients[1], SymbolicZero):
-        terms = of_outputs, *_identity(outputs), None
+        terms = Terms(of_outputs, *_identity(outputs))
     elif adds:  # The total is `onto`'s gradient too, so it has to be in memory.
-        terms = _total(terms), *_identity(outputs), None
-    return _gradients(geometry, slope, (to_images, to_kernel), operands, terms), None, terms[0] if adds else None
+        terms = Terms(_total(terms), *_identity(outputs))
+    return _gradients(geometry, slope, (to_images, to_kernel), operands, terms), None, terms.values if adds else None
 
 
 _layer.defvjp(_layer_forward, _layer_backward, symbolic_zeros=True)
 
 
-def _total(terms: Any) -> jax.Array:
+def _total(terms: Terms) -> jax.Array:
     values, scale, offset, addend = terms
     return Affine(scale, offset)(values) + (0 if addend is None else addend)
 
@@ -90,11 +90,11 @@ def _gradients_forward(geometry: Geometry, slope: float, wanted: Wanted, operand
 def _gradients_backward(geometry: Geometry, slope: float, wanted: Wanted, saved: Any, directions: Any) -> Any:
     """The gradients' product with `directions` is the outputs' gradient's product with their change along them."""
 
-    def product(operands: Operands, terms: Any) -> jax.Array:
+    def product(operands: Operands, terms: Terms) -> jax.Array:
         def activate(images: jax.Array, *affine: jax.Array) -> jax.Array:
             return value_of(Activated(images, Affine(*affine), slope))
 
-        change = jnp.zeros_like(terms[0])
+        change = jnp.zeros_like(terms.values)
         if wanted[0]:
             _, moved = jax.jvp(activate, operands[:3], tuple(map(_as_array, directions[:3])))
             change += convolve(geometry, moved, operands.kernel).values

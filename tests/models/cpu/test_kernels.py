@@ -55,7 +55,7 @@ def test_values_and_gradients_are_xlas_and_no_guard_is_touched(geometry, slope, 
         slope,
         operands,
         *normal(outputs[3:], added),
-        normal(outputs, outputs[::3], outputs[::3], added),
+        calls.Terms(*normal(outputs, outputs[::3], outputs[::3], added)),
     )
     for ours, theirs in zip(by_the_kernels(*arguments, wanted), by_xla(*arguments, wanted), strict=True):
         assert (ours is None) == (theirs is None)
@@ -171,3 +171,28 @@ def test_concurrent_processes_share_one_compilation_write_nothing_in_the_package
     assert start().wait() == 0
     assert compiled.stat().st_size > size
     assert not [path for path in Path(library.__file__).parent.rglob("*") if re.search(r"\.(nb[ic]|o)$", path.name)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It relies on where Linux puts new mappings.")
+def test_the_kernels_load_when_the_nearest_free_memory_is_a_small_hole_far_from_any_other(tmp_path):
+    (tmp_path / "random.py").write_text("raise RuntimeError('The working directory must not be imported.')")
+    code = f"""
+import ctypes, mmap, os
+from {library.__package__} import library
+code, libc = library._object_code(library.cache_dir()), ctypes.CDLL(None)
+library._object_code = lambda _: code
+libc.mmap.restype, libc.mmap.argtypes, libc.munmap.argtypes = ctypes.c_int64, [ctypes.c_int64] * 6, [ctypes.c_int64] * 2
+reserve = lambda size: libc.mmap(0, size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+for pages in range(1, 13):
+    if not (child := os.fork()):
+        gap = reserve(2**32)
+        for size in (2**24, 2**20, 2**16, mmap.PAGESIZE):
+            while (address := reserve(size)) > gap: pass
+            libc.munmap(address, size)
+        libc.munmap(gap + 2**32 - 20 * mmap.PAGESIZE, pages * mmap.PAGESIZE)
+        os._exit(not library.machine_code())
+    assert not os.waitpid(child, 0)[1]
+"""
+    subprocess.run(
+        [sys.executable, "-P", "-c", code], env=os.environ | {"PYTHONPATH": str(ROOT)}, cwd=tmp_path, check=True
+    )

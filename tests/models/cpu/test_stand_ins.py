@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mixmatch_jax.models import Conv, PreActResNet, WhitenedNet, WideResNet, run_tuned
+from mixmatch_jax.models import PreActResNet, WhitenedNet, WideResNet, run_tuned
 from mixmatch_jax.models.layers.activation import Activated
+from mixmatch_jax.models.layers.convolution import Conv
 from mixmatch_jax.models.layers.normalization import Affine
 
 
