@@ -77,7 +77,7 @@ def setting(
     *,
     identity: bool = True,
     auto: bool = False,
-    scales_with: Literal["batch", "classes", "data"] | None = None,
+    scales_with: Literal["batch", "classes", "data", "even_pool"] | None = None,
     metavar: str | None = None,
     **limits: float,
 ) -> Any:
@@ -89,13 +89,14 @@ def setting(
         identity: False if a run may be resumed with another value.
         auto: True if `resolve` has a rule for it, so that it may be `AUTO`.
         scales_with: For a method's field. "batch" is a decay for each step, which a batch k times the preset's
-            raises to the power k. The presets for a user's own data leave the other two `AUTO`: "classes" is a
-            weight for ten classes that grows in proportion to them, and "data" is a ramp's length in examples.
+            raises to the power k. The presets for a user's own data leave the others `AUTO`: "classes" is a
+            weight for ten classes that grows in proportion to them, "data" is a ramp's length in examples, and
+            "even_pool" is 0 or false unless the unlabelled examples are known to be spread evenly over the classes.
         metavar: What `--help` calls its value.
         **limits: Any of `at_least`, `above`, `at_most` and `below`.
     """
     declared = dict(help=help, identity=identity, scales_with=scales_with, metavar=metavar, limits=limits)
-    metadata = {"setting": declared | {"auto": auto or scales_with in ("classes", "data")}}
+    metadata = {"setting": declared | {"auto": auto or scales_with in ("classes", "data", "even_pool")}}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)

@@ -15,6 +15,7 @@ _SHALLOW = dict(preset="cifar10", blocks=1)  # WRN-10-2, which has every kind of
 _FAST = dict(
     preset="cifar10_fast", steps=5000, filters=64, stages=2, batch_size=56, optimizer="adam", learning_rate=0.004
 )
+_FAST |= dict(alignment=0.05, guess_alone=True)
 _DINOV2 = "facebook/dinov2-small"
 _PHOTOS, _ICONS = dict(size=(1600, 1200), suffix=".jpg"), dict(size=(32, 32), suffix=".png")
 
@@ -56,7 +57,7 @@ def cases() -> Iterator[Case]:
     # The kernels were never tuned on these.
     yield step_case("untuned step: 40x40, 24 filters", _SHALLOW | dict(filters=24, batch_size=32), (40, 40, 3))
     yield step_case("untuned step: 19x33 grey, 50 filters", _SHALLOW | dict(filters=50, blocks=2), (19, 33, 1))
-    yield step_case("untuned step: 128x128, 12 filters", _SHALLOW | dict(filters=12, batch_size=8), (128, 128, 3))
+    yield step_case("untuned step: 128x128, 20 filters", _SHALLOW | dict(filters=20, batch_size=8), (128, 128, 3))
 
     for name, preset, shape, count in (
         ("evaluation: the paper's network, 1,000 images", "cifar10", _CIFAR, 1000),

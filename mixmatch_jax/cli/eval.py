@@ -18,7 +18,16 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     reading = {name: value for name, value in vars(given).items() if name not in ("workdir", "data")}
     set_up()
     run = load(given.workdir)
-    error, result = run.error_rate(given.data, **reading), Result.read(given.workdir)
+    result = Result.read(given.workdir)
+    if (
+        result
+        and result.estimated_error_interval
+        and result.steps == run.step
+        and not (given.data or run.data.test_size)
+    ):
+        print(*result.describe_estimate(), sep="\n")
+        return
+    error = run.error_rate(given.data, **reading)
     if result and result.steps == run.step and result.evaluations > 1 and not given.data:
         print(result.describe()[0])
     print(f"test error {error} at step {run.step:,}")

@@ -1,19 +1,19 @@
 """mixmatch predict."""
 
 import argparse
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from etils import epath
-from tqdm.auto import tqdm
 
 from mixmatch_jax.cli.flags import add_flags
+from mixmatch_jax.data.reading import Reading
 from mixmatch_jax.data.table_options import FileOptions
 from mixmatch_jax.distributed.runtime import set_up
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.inference.inputs import batches
+from mixmatch_jax.inference.label_requests import labeled_by_now, request_labels
 from mixmatch_jax.inference.load import Run, load
-from mixmatch_jax.inference.predictions import Scored, write_most_worth_labeling, write_predictions
+from mixmatch_jax.inference.predictions import write_predictions
+from mixmatch_jax.inference.scoring import score
 from mixmatch_jax.support.storage import as_path
 
 
@@ -23,8 +23,12 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
         "inputs", nargs="+", metavar="INPUT", help="Image files, folders of them, .npz files, or tables."
     )
     parser.add_argument("--out", default="predictions.csv", metavar="FILE.csv", help="(default: predictions.csv)")
-    parser.add_argument("--array", metavar="NAME", help="Of an .npz file. (default: x_test, or its only array)")
-    parser.add_argument("--to_label", type=int, metavar="N", help="List only the N inputs most worth labelling next.")
+    parser.add_argument(
+        "--array",
+        metavar="NAME",
+        help="Of an .npz file. (default: its only array, x_test, or the training ones to label)",
+    )
+    parser.add_argument("--to_label", type=int, metavar="N", help="Add the N inputs most worth labelling to --out.")
     parser.add_argument("--shifted", nargs="+", default=[], metavar="COLUMN", help="May be unlike the training data.")
     add_flags(parser, "how to read a table", FileOptions(), skip=("date_order", "date_format"))
     given = parser.parse_args(arguments)
@@ -43,20 +47,13 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
 
 
 def _predict_images(run: Run, given: argparse.Namespace, out: epath.Path) -> None:
-    unread = []
-
-    def scored() -> Iterator[Scored]:
-        with tqdm(desc="Predicting", unit=" inputs", disable=None) as bar:
-            for batch in batches(given.inputs, run.data, given.array):
-                for name, error in batch.errors.items():
-                    bar.write(str(error), file=sys.stderr)
-                    unread.append(name)
-                yield batch.names, run.predict(batch.inputs)
-                bar.update(len(batch.names))
-
+    unread: list[str] = []
+    scored = score(run, given.inputs, given.array, unread, bool(given.to_label))
     if given.to_label:
-        write_most_worth_labeling(out, scored(), run.class_names, given.to_label)
+        reading = Reading(**run.config.reading | ({"encoding": given.encoding} if "encoding" in given else {}))
+        labeled = labeled_by_now(run.config.data, given.inputs, reading)
+        request_labels(out, scored, run.class_names, given.to_label, reading, labeled, run.labeled_vectors)
     else:
-        write_predictions(out, scored(), run.class_names)
+        write_predictions(out, scored, run.class_names)
     if unread:
         raise UserError(f"Could not read the {len(unread):,} files named above. {out} has all the others.")

@@ -29,7 +29,9 @@ class Config(Reading):
     balance: float = setting(
         0.0, "Draw rare classes' labelled examples more often. 1 evens them.", at_least=0, at_most=1
     )
-    scaling: Literal["range", "standard"] = setting("range", "Scale to [-1, 1], or standardise each channel.")
+    scaling: Literal["range", "standard", "unit"] = setting(
+        "range", "Scale to [-1, 1], standardise each channel, or give vectors one length.", auto=True
+    )
     shift: int = setting(4, "Shift images by up to this many pixels.", auto=True, at_least=0, at_most=1024)
     border: Literal["reflect", "zero"] = setting("reflect", "What a shift brings into view.")
     flip: bool = setting(True, "Mirror half of the images.", auto=True)
@@ -47,6 +49,12 @@ class Config(Reading):
     backbone: str = setting("", "DINOv2 weights, to train on: a folder, or a hub name with any @REVISION.")
     fine_tune: bool = setting(False, "Train the backbone too.")
     backbone_rate: float = setting(0.01, "The backbone's learning rate, as a share of the network's.", at_least=0)
+    neighbors: int = setting(
+        0, "For vectors: how many nearest ones smooth a linear model's inputs.", auto=True, at_least=0, at_most=1000
+    )
+    folds: int = setting(
+        0, "For vectors: cross-validate over the labels in so many folds. 0 is off.", auto=True, at_least=0, at_most=100
+    )
     precision: Literal["auto", "float32", "bfloat16"] = setting(
         "auto", "Of the activations. auto is bfloat16 on accelerators and float32 on the CPU."
     )
@@ -110,6 +118,8 @@ class Config(Reading):
         )
         if self.precision == "bfloat16" and self.method.needs_float32:
             raise UserError(f"With these settings, {method_name(self.method)} needs --precision float32.")
+        if self.folds == 1:
+            raise UserError("--folds must be 0, or at least 2.")
         if self.fine_tune and not self.backbone:
             raise UserError("--fine_tune needs a --backbone. Use the preset pretrained.")
         if self.backbone and self.network != "perceptron":
@@ -133,6 +143,11 @@ class Config(Reading):
     def frozen_backbone(self) -> bool:
         """True if the network trains on features that are computed once."""
         return bool(self.backbone) and not self.fine_tune
+
+    @property
+    def has_linear_model(self) -> bool:
+        """True if a linear model votes with the network, and gives the confidence."""
+        return bool({self.neighbors, self.folds} - {0, AUTO})
 
     @property
     def unlabeled_batch_size(self) -> int:

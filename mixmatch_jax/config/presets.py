@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from mixmatch_jax.config.batch_scaling import scale_to_batch
 from mixmatch_jax.config.config import Config
-from mixmatch_jax.data.sources import is_folder
+from mixmatch_jax.data.sources import is_folder, is_vectors
 from mixmatch_jax.errors import UserError, unknown_name
 from mixmatch_jax.methods import Method, find_method
 from mixmatch_jax.settings import AUTO, Default, Settings, settings_of
 
 FROM_DATA = ("steps", "eval_every", "shift", "flip", "stages", "blocks")
+FOR_VECTORS = ("scaling", "neighbors", "folds")
 FROM_BUDGET = ("filters", "stages", "batch_size")
 
 
@@ -39,8 +40,9 @@ PRESETS = {
         _OWN_DATA
         | dict(backbone="facebook/dinov2-small", image_size=224, shift=0, flip=False, scaling="standard")
         | dict(network="perceptron", filters=256, blocks=1, dropout=0.2, learning_rate=0.001),
-        auto=FROM_DATA,
+        auto=FROM_DATA + FOR_VECTORS,
     ),
+    "embeddings": Preset(dict(backbone=""), "pretrained", auto=FROM_DATA + FOR_VECTORS),
     "scratch": Preset(_SMALL | _OWN_DATA, auto=FROM_DATA),
     "fashion_mnist": Preset(_SMALL | dict(data="fashion_mnist", labels=250, shift=2, eval_every=250, median_of=3)),
     "cifar10": Preset(dict(data="cifar10", labels=250, validation=1)),
@@ -76,8 +78,8 @@ def configure(
     """Returns a preset's configuration for a method, with any setting of either overridden.
 
     Args:
-        preset: A name in `PRESETS`. Without one, a folder as `data` takes `pretrained`, other data `scratch`,
-            and no data `digits`.
+        preset: A name in `PRESETS`. Without one, a folder as `data` takes `pretrained`, a file of vectors
+            `embeddings`, other data `scratch`, and no data `digits`.
         method: A name, `FILE.py:CLASS` or a class, which takes its recipe for the preset. An instance keeps its fields.
         **overrides: Any setting of `Config` or of the method. A `batch_size` above the preset's rescales the
             others. On other `data` than the preset's, every label is kept unless `labels` is given.
@@ -99,8 +101,8 @@ def configure(
     recipe = _recipe(preset, kind() if isinstance(kind, type) else kind, overrides)
 
     auto = list(PRESETS[preset].auto)
-    if PRESETS[preset].auto == FROM_DATA:
-        auto += [spec.name for spec in settings_of(recipe.method) if spec.auto]
+    own = (spec for spec in settings_of(recipe.method) if spec.auto and PRESETS[preset].auto)
+    auto += [spec.name for spec in own if "steps" in PRESETS[preset].auto or spec.scales_with == "even_pool"]
     values: Settings = {name: Default(getattr(recipe, name)) for name in ("steps", "eval_every")}
     values |= dict.fromkeys(auto, AUTO)
     if overrides.get("steps", AUTO) == AUTO:
@@ -118,7 +120,7 @@ def default_preset(source: Any) -> str:
     """Returns the preset for data that comes without one."""
     if source in (None, "digits"):
         return "digits"
-    return "pretrained" if is_folder(str(source)) else "scratch"
+    return "pretrained" if is_folder(str(source)) else "embeddings" if is_vectors(str(source)) else "scratch"
 
 
 def preset_settings(preset: str) -> Settings:

@@ -49,6 +49,7 @@ def size_network(usual: Config, hardware: Hardware) -> Iterator[Choice]:
 def fit_length(config: Config, timing: Timing) -> Iterator[Choice]:
     """Yields as many steps as fit in the minutes, with their evaluations."""
     budget, (spent, step, evaluation) = 60 * config.minutes, timing
+    step *= 1 + (0 if config.folds is AUTO else config.folds)  # Each fold trains for as long.
     left = (1 - _SPARE_SHARE) * budget - spent - 2 * evaluation  # The last step is scored, and its mistakes listed.
     evaluations = int(np.clip(_EVALUATION_SHARE * budget / evaluation, 1, _MOST_EVALUATIONS))
     if (eval_every := config.eval_every) is AUTO:

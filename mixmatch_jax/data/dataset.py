@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from mixmatch_jax.data.reading import Channels, PassedOver
 from mixmatch_jax.data.units import Units
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.support.text import spelling
 
 ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 UNLABELED = -1
@@ -36,6 +37,7 @@ class Dataset:
     passed_over: tuple[PassedOver, ...] = ()
     x_val: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))  # Scored, and never trained on.
     y_val: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, np.int32))
+    train_names: tuple[str, ...] = ()  # The training examples' files, if they came from any.
 
     @classmethod
     def from_arrays(
@@ -48,19 +50,24 @@ class Dataset:
         x_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
         x_unlabeled: ArrayLike | None = None,
+        more_labels: Mapping[int, object] | None = None,
         channels: Channels = None,
     ) -> "Dataset":
         """Checks arrays and brings them to one form. Without test data, the validation data is the test set.
 
         Inputs are `[count, width]` vectors, or images of `[count, height, width]`, channels-last or channels-first.
         `channels` says which, where their shape does not. Labels are `[count]` whole numbers or text, or one-hot;
-        -1 or "unlabeled" marks an unlabelled example. The classes are the distinct training labels.
+        -1 or "unlabeled" marks an unlabelled example. The classes are the distinct training labels. `more_labels`
+        adds to them or corrects them, by place in `x_train` followed by `x_unlabeled`.
 
         >>> Dataset.from_arrays(np.zeros((3, 8, 8)), [7, -1, 3]).y_train.tolist()
         [1, -1, 0]
         """
         inputs = as_inputs(x_train, "x_train", channels=channels)
         labels, shape = _as_labels(y_train, "y_train", len(inputs)), inputs.shape[1:]
+        if x_unlabeled is not None:
+            labels = np.append(labels, np.full(np.shape(x_unlabeled)[:1], UNLABELED).astype(labels.dtype.type))
+        labels = _with_labels(labels, more_labels) if more_labels else labels
         names = tuple(name for name in map(str, np.unique(labels)) if name != str(UNLABELED))
         if not 2 <= len(names) <= MAX_CLASSES:
             raise UserError(f"y_train must hold 2 to {MAX_CLASSES:,} classes besides -1, but holds {len(names):,}.")
@@ -87,7 +94,6 @@ class Dataset:
             notes = ("There is no test data, so the validation data is the test set.",)  # type: ignore[assignment]
         if x_unlabeled is not None:
             inputs = np.concatenate([inputs, like_training(x_unlabeled, "x_unlabeled")])
-            labels = np.pad(labels, (0, len(inputs) - len(labels)), constant_values=UNLABELED)
         return cls(inputs, labels, *test, names, notes=notes, x_val=validation[0], y_val=validation[1])
 
     def fingerprint(self) -> str:
@@ -150,6 +156,18 @@ def encode_labels(labels: np.ndarray, class_names: tuple[str, ...]) -> np.ndarra
         if name not in positions:
             raise UserError(f"The test data has the class {name!r}, which no labelled training example has.")
     return np.array([positions[str(label)] for label in distinct], np.int32)[inverse]
+
+
+def _with_labels(labels: np.ndarray, added: Mapping[int, object]) -> np.ndarray:
+    """A label in another spelling of a known class is that class. Whole numbers stay numbers, and keep their order."""
+    if outside := [place for place in added if not 0 <= place < len(labels)]:
+        raise UserError(f"more_labels has the place {outside[0]}, but there are {len(labels):,} training examples.")
+    known, changed = {spelling(name): name for name in map(str, np.unique(labels))}, labels.astype(object)
+    for place, label in added.items():
+        key = spelling(text := str(label).strip())
+        changed[place] = known.setdefault(key, key if key.isdecimal() else text)
+    are_numbers = labels.dtype.kind == "i" and all(name.removeprefix("-").isdecimal() for name in known.values())
+    return changed.astype(np.int64 if are_numbers else str)
 
 
 def _as_labels(values: Any, name: str, count: int) -> np.ndarray:

@@ -1,18 +1,22 @@
 """An `.npz` file as a data set."""
 
+import contextlib
 import dataclasses
 import zipfile
 import zlib
+from typing import IO
 
 import numpy as np
 from etils import epath
 
+from mixmatch_jax.data.array_labels import label_file_of, read_array_labels
 from mixmatch_jax.data.dataset import Dataset
-from mixmatch_jax.data.reading import Channels, passed_over
+from mixmatch_jax.data.reading import Reading, passed_over
 from mixmatch_jax.data.vocabulary import SPLITS, words_in
 from mixmatch_jax.errors import UserError
 
 _KINDS = dict.fromkeys(("x", "images", "inputs", "data"), "x") | dict.fromkeys(("y", "labels", "targets"), "y")
+_TRAINING = ("x_train", "x_unlabeled")
 _SUFFIXES = dict(train="train", labeled="train", test="test", validation="val", unlabeled="unlabeled")
 
 
@@ -28,7 +32,7 @@ def argument_named_by(key: str) -> str | None:
     return None
 
 
-def read_npz(path: epath.Path, channels: Channels = None) -> Dataset:
+def read_npz(path: epath.Path, reading: Reading) -> Dataset:
     """Reads the arrays whose names give a split and a kind, and reports the others. Nothing is unpickled."""
     if not path.exists():
         raise UserError(f"{path} does not exist.")
@@ -40,7 +44,10 @@ def read_npz(path: epath.Path, channels: Channels = None) -> Dataset:
                     raise UserError(f"Both {keys[argument]} and {key} could be {argument}. Save only one of them.")
             if not {"x_train", "y_train"} <= keys.keys():
                 raise UserError(f"It must hold arrays named x_train and y_train, but holds: {', '.join(found)}.")
-            dataset = Dataset.from_arrays(**{name: archive[key] for name, key in keys.items()}, channels=channels)
+            arrays = {name: archive[key] for name, key in keys.items()}
+        sizes = {keys[name].lower(): len(np.atleast_1d(arrays[name])) for name in _TRAINING if name in keys}
+        more_labels = read_array_labels(path, sizes, reading)
+        dataset = Dataset.from_arrays(**arrays, more_labels=more_labels, channels=reading.channels)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
@@ -49,4 +56,22 @@ def read_npz(path: epath.Path, channels: Channels = None) -> Dataset:
             raise UserError(f"{path} holds Python objects, which are unsafe to load. {cure}") from None
         raise UserError(f"{path} is not a readable .npz file ({error}). Save it again with numpy.savez.") from None
     others = passed_over({"arrays of other names": [key for key in found if key not in keys.values()]})
-    return dataclasses.replace(dataset, passed_over=tuple(others))
+    notes = [f"{label_file_of(path).name} gives {len(more_labels):,} labels."] * bool(more_labels)
+    names = tuple(f"{name}[{row}]" for name, size in sizes.items() for row in range(size))
+    return dataclasses.replace(dataset, passed_over=tuple(others), notes=(*dataset.notes, *notes), train_names=names)
+
+
+def holds_vectors(path: epath.Path) -> bool:
+    """Goes by the header of the training array. A file that cannot be read gets its message when it is opened."""
+    unreadable = OSError, ValueError, zipfile.BadZipFile, zlib.error, EOFError
+    with contextlib.suppress(*unreadable), path.open("rb") as file, zipfile.ZipFile(file) as archive:  # type: ignore[call-overload]
+        for name in archive.namelist():
+            if argument_named_by(name.removesuffix(".npy")) == "x_train":
+                return len(read_header(archive.open(name))[0]) == 2
+    return False
+
+
+def read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Returns the shape of a `.npy` stream, whether it is in Fortran's order, and its type."""
+    is_first = np.lib.format.read_magic(member) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0)(member)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mixmatch_jax.data.dataset import Dataset
+from mixmatch_jax.data.dataset import UNLABELED, Dataset
 from mixmatch_jax.data.folders.decoding import open_folder
-from mixmatch_jax.data.folders.listing import LABEL_FILES
+from mixmatch_jax.data.folders.listing import LABEL_FILES, list_images
 from mixmatch_jax.data.folders.pixels import Ranges
 from mixmatch_jax.data.folders.preview import preview_folder
-from mixmatch_jax.data.npz import read_npz
+from mixmatch_jax.data.npz import holds_vectors, read_npz
 from mixmatch_jax.data.reading import Reading
 from mixmatch_jax.data.tfds.cache import open_tfds
 from mixmatch_jax.errors import UserError
@@ -37,7 +37,7 @@ def open_source(
     if source == "digits":
         return _digits()
     if _is_npz(source):
-        return read_npz(as_path(source), reading.channels)
+        return read_npz(as_path(source), reading)
     if is_folder(source):
         if not as_path(source).exists():
             raise UserError(f"{source} does not exist.")
@@ -60,6 +60,26 @@ def is_folder(source: str) -> bool:
     if _is_npz(source) or source in ("", *_BUILT_IN):
         return False
     return is_remote(source) or source.lower().endswith(("/", *LABEL_FILES)) or as_path(source).is_dir()
+
+
+def is_vectors(source: str) -> bool:
+    """True for an `.npz` file of `[count, width]` examples."""
+    return _is_npz(source) and holds_vectors(as_path(source))
+
+
+def labeled_inputs(source: str, reading: Reading) -> set[str]:
+    """Returns the full names of the files or rows that have a label in a source as it is now."""
+    if is_folder(source):
+        listing = list_images(absolute(source), reading)
+        return {
+            f"{listing.root}/{each.name}" for each in listing.train + listing.validation + listing.test if each.label
+        }
+    dataset = read_npz(path := absolute(source), reading) if _is_npz(source) else None
+    return (
+        {f"{path}:{dataset.train_names[at]}" for at in np.flatnonzero(dataset.y_train != UNLABELED)}
+        if dataset
+        else set()
+    )
 
 
 def _is_npz(source: str) -> bool:

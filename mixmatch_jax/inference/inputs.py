@@ -13,7 +13,7 @@ from etils import epath
 
 from mixmatch_jax.data.dataset import as_inputs
 from mixmatch_jax.data.folders.images import is_image, read_images, refuse_other_units
-from mixmatch_jax.data.npz import argument_named_by
+from mixmatch_jax.data.npz import argument_named_by, read_header
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.runs.manifest import DataSummary
 from mixmatch_jax.support.storage import as_path
@@ -31,21 +31,28 @@ class Named(NamedTuple):
     errors: dict[str, UserError]  # Of the files that could not be read. They have no name or input.
 
 
-def batches(sources: Sequence[str], data: DataSummary, array: str | None = None) -> Iterator[Named]:
-    """Yields the inputs of image files, folders and `.npz` files, in order. `array` names the one to read."""
+def batches(
+    sources: Sequence[str], data: DataSummary, array: str | None = None, to_label: bool = False
+) -> Iterator[Named]:
+    """Yields the inputs of image files, folders and `.npz` files, in order.
+
+    `array` names the one to read. Without it, a file gives its only one, or else its test inputs, or `to_label` its
+    training inputs.
+    """
+    usual = ("x_train", "x_unlabeled") if to_label else ("x_test",)
     paths = list(map(as_path, sources))
     for path in paths:  # A mistake in the last should not come to light after hours on the first.
         if not path.exists():
             raise UserError(f"{path} does not exist.")
         if _is_array(path):
-            for first in itertools.islice(_array_batches(path, array, 1), 1):
+            for first in itertools.islice(_array_batches(path, array, usual, 1), 1):
                 as_inputs(first.inputs, str(path), data.example_shape)
         elif next(_images_at(path), None) is None:
             raise UserError(f"{path} holds no images.")
     for is_array, alike in itertools.groupby(paths, _is_array):
         if is_array:
             for path in alike:
-                yield from _array_batches(path, array, _batch_size(data))
+                yield from _array_batches(path, array, usual, _batch_size(data))
         else:
             yield from file_batches(itertools.chain.from_iterable(map(_images_at, alike)), data)
 
@@ -77,17 +84,17 @@ def _batch_size(data: DataSummary) -> int:
     return min(max(_VALUES_PER_BATCH // math.prod(data.example_shape), 16), _LARGEST_BATCH)
 
 
-def _array_batches(path: epath.Path, wanted: str | None, size: int) -> Iterator[Named]:
+def _array_batches(path: epath.Path, wanted: str | None, usual: Sequence[str], size: int) -> Iterator[Named]:
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:  # type: ignore[call-overload]
             members = {member.removesuffix(".npy").lower(): member for member in archive.namelist()}
-            usual = (name for name in members if len(members) == 1 or argument_named_by(name) == "x_test")
-            name = wanted.lower() if wanted else next(usual, "x_test")
-            if name not in members:
-                raise UserError(f"{path} has no array {name}. Choose one with --array: {', '.join(members)}.")
-            with archive.open(members[name]) as member:
-                for number, part in enumerate(_parts(member, size)):
-                    yield Named([f"{path}:{name}[{number * size + index}]" for index in range(len(part))], part, {})
+            found = [name for name in members if len(members) == 1 or argument_named_by(name) in usual]
+            for name in [wanted.lower()] if wanted else found or usual[:1]:
+                if name not in members:
+                    raise UserError(f"{path} has no array {name}. Choose one with --array: {', '.join(members)}.")
+                with archive.open(members[name]) as member:
+                    for number, part in enumerate(_parts(member, size)):
+                        yield Named([f"{path}:{name}[{number * size + row}]" for row in range(len(part))], part, {})
     except UserError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
@@ -95,8 +102,6 @@ def _array_batches(path: epath.Path, wanted: str | None, size: int) -> Iterator[
 
 
 def _parts(member: IO[bytes], size: int) -> Iterator[np.ndarray]:
-    version = np.lib.format.read_magic(member)
-    read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
     shape, fortran_order, dtype = read_header(member)
     if dtype.hasobject or not shape:
         raise ValueError("it holds Python objects or a single value")

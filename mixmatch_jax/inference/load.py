@@ -23,9 +23,13 @@ from mixmatch_jax.distributed.devices import Devices
 from mixmatch_jax.errors import UserError, warn
 from mixmatch_jax.inference.export import export
 from mixmatch_jax.inference.inputs import file_batches
+from mixmatch_jax.models.confidence import Calibration, calibrated
 from mixmatch_jax.models.dinov2 import Backbone
+from mixmatch_jax.models.linear import LinearModel
+from mixmatch_jax.runs.artifacts import read_arrays
 from mixmatch_jax.runs.checkpoints import Checkpoints
-from mixmatch_jax.runs.manifest import BACKBONE, TRAINED_ON, Manifest
+from mixmatch_jax.runs.manifest import BACKBONE, LINEAR_MODEL, TRAINED_ON, Manifest
+from mixmatch_jax.runs.result import Result
 from mixmatch_jax.support.checksums import checksum
 from mixmatch_jax.support.error_rate import ErrorRate
 from mixmatch_jax.support.failures import failures_explained
@@ -41,7 +45,8 @@ from mixmatch_jax.training.state import Weights
 class Run:
     """A run at its latest checkpoint. `model.apply(ema_variables, scaling(inputs), train=False)` gives logits.
 
-    On a frozen backbone, `model` is the head, and its inputs are `encoder.features(images)`.
+    On a frozen backbone, `model` is the head, and its inputs are `encoder.features(images)`. For those and for
+    embeddings, a linear model votes with it in `predict`, and gives the confidence.
     """
 
     def __init__(self, workdir: epath.Path, own_model: nn.Module | None) -> None:
@@ -72,16 +77,40 @@ class Run:
         self.live_variables, self.ema_variables = weights.live_variables, weights.ema_variables
         self._predictor = Predictor(classifier, self.scaling, devices)
 
+        self._linear, self._calibration, self.labeled_vectors = None, Calibration(), None
+        if self.config.has_linear_model:
+            if not (arrays := read_arrays(workdir / LINEAR_MODEL)):
+                raise UserError(f"{workdir / LINEAR_MODEL} is lost. Run the training command again to rewrite it.")
+            self._linear, self.labeled_vectors, result = (
+                LinearModel.from_arrays(arrays),
+                arrays["labeled"],
+                Result.read(workdir),
+            )
+            self._calibration = Calibration(*(result and result.calibration) or ())
+
     @failures_explained()
     def predict(self, images: ArrayLike) -> np.ndarray:
         """Returns `[count, classes]` probabilities, for images stored as the training images were."""
         return self._predict(images, self.config.channels)
 
-    def _predict(self, images: ArrayLike, channels: Channels = "last") -> np.ndarray:
+    def network_inputs(self, images: ArrayLike, channels: Channels = "last") -> np.ndarray:
+        """Checks inputs, and returns them as the trained network takes them, but for its `scaling`."""
         inputs = as_inputs(images, "images", self.data.example_shape, channels)
         self.data.check_units(inputs, "images")
-        inputs = self.encoder.features(inputs) if self.encoder else inputs
-        return self._predictor.probabilities(self.ema_variables, inputs)
+        return self.encoder.features(inputs) if self.encoder else inputs
+
+    def probabilities(self, inputs: np.ndarray) -> np.ndarray:
+        """Takes what `network_inputs` returns."""
+        return self._with_linear_model(self._predictor.probabilities(self.ema_variables, inputs), inputs)
+
+    def _predict(self, images: ArrayLike, channels: Channels = "last") -> np.ndarray:
+        return self.probabilities(self.network_inputs(images, channels))
+
+    def _with_linear_model(self, probabilities: Any, inputs: Any) -> Any:
+        if not self._linear:
+            return probabilities
+        with jax.default_matmul_precision("highest"):
+            return calibrated(probabilities, self._linear(self.scaling(inputs)), self._calibration)
 
     def predict_files(self, paths: Iterable[epath.PathLike]) -> np.ndarray:
         """Returns `[count, classes]` probabilities for image files of any size and format."""
@@ -115,7 +144,7 @@ class Run:
 
         def probabilities(inputs: jax.Array) -> jax.Array:
             inputs = self.encoder.function(weights[0], inputs) if self.encoder else inputs
-            return jax.nn.softmax(classifier.infer(weights[1], self.scaling(inputs)))
+            return self._with_linear_model(jax.nn.softmax(classifier.infer(weights[1], self.scaling(inputs))), inputs)
 
         export(probabilities, self.data, as_path(folder))
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from mixmatch_jax import core
 from mixmatch_jax.methods.base import Batch, Method, Networks, Outcome, Progress
-from mixmatch_jax.methods.mixmatch import AMONG_LABELED
+from mixmatch_jax.methods.mixmatch import GUESS_ALONE
 from mixmatch_jax.settings import setting
 
 
@@ -23,8 +23,10 @@ class FastMixMatch(Method):
     alpha: float = setting(0.5, "Mixing weights come from Beta(alpha, alpha).", at_least=0)
     unlabeled_weight: float = setting(1.5, "The weight of the unlabelled loss.", at_least=0)
     ramp_fraction: float = setting(0.6, "The part of the run over which that weight rises.", at_least=0, at_most=1)
-    guess_among_labeled: bool = setting(False, AMONG_LABELED)
-    alignment: float = setting(0.05, "The speed of distribution alignment. 0 is off.", at_least=0, at_most=1)
+    guess_alone: bool = setting(True, GUESS_ALONE, scales_with="even_pool")
+    alignment: float = setting(
+        0.05, "The speed of distribution alignment. 0 is off.", scales_with="even_pool", at_least=0, at_most=1
+    )
 
     @property
     def unlabeled_views(self) -> int:
@@ -46,7 +48,7 @@ class FastMixMatch(Method):
         batch_size, classes = batch.targets.shape
 
         # MixMatch's equations 6 and 7, from one weak view, with an offset on each class's logit.
-        shown = jnp.concatenate([batch.unlabeled[0], batch.labeled]) if self.guess_among_labeled else batch.unlabeled[0]
+        shown = batch.unlabeled[0] if self.guess_alone else jnp.concatenate([batch.unlabeled[0], batch.labeled])
         weak, statistics = networks.ema(shown[None])  # The pass that is most like what will be scored.
         guess = core.guess_labels(weak[:, : batch.unlabeled.shape[1]] + progress.state, self.temperature)
 

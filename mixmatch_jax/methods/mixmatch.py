@@ -12,8 +12,8 @@ from mixmatch_jax.settings import setting
 
 _STEPS_AVERAGED = 64  # As a moving average, it lags as much as ReMixMatch's mean of the last 128 batches.
 _LEAST_SHARE = 1e-6
-# Alone, a skewed pool is centred on its largest class by batch norm, which then splits that class.
-AMONG_LABELED = "Guess in passes that hold labelled examples too, as the passes that train do."
+# Batch norm centres a skewed pool on its largest class, which the guesses then split. Labelled examples prevent that.
+GUESS_ALONE = "Guess in passes of unlabelled examples alone, and not among labelled ones."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +28,6 @@ class MixMatch(Method):
         "stl10": dict(unlabeled_weight=50),
         "digits": dict(unlabeled_weight=25, ramp_examples=16_000),
         "fashion_mnist": dict(unlabeled_weight=25, ramp_examples=16_000),
-        # With no alignment, two similar classes can collapse into one. With much, a pool in other shares is misread.
         "scratch": dict(unlabeled_weight=25, ramp_examples=16_000, alignment=0.2),
         "pretrained": dict(unlabeled_weight=15, ramp_examples=32_000, alignment=0.2),
     }
@@ -41,8 +40,10 @@ class MixMatch(Method):
     )
     ramp_examples: int = setting(2**20, "Labelled examples in which it rises from 0.", scales_with="data", at_least=0)
     guess_with_ema: bool = setting(False, "Guess labels with the EMA weights.")
-    guess_among_labeled: bool = setting(False, AMONG_LABELED)
-    alignment: float = setting(0.0, "The strength of distribution alignment. 1 is ReMixMatch's.", at_least=0)
+    guess_alone: bool = setting(True, GUESS_ALONE, scales_with="even_pool")
+    alignment: float = setting(
+        0.0, "The strength of distribution alignment. 1 is ReMixMatch's.", scales_with="even_pool", at_least=0
+    )
     mixing: Literal["all", "separate", "labeled", "unlabeled", "none"] = setting(
         "all", "Mix all examples together, each kind among itself, only one kind among itself, or none."
     )
@@ -71,11 +72,11 @@ class MixMatch(Method):
         # Predict each view as a batch of its own, with no gradient: [views, batch, classes].
         guesser = networks.ema if self.guess_with_ema else networks.frozen
         shares, class_weights = progress.state, 1.0
-        if self.guess_among_labeled:
+        if self.guess_alone:
+            views = guesser(batch.unlabeled).logits
+        else:  # Not in the paper: passes that are made up as the training passes are.
             everything = jnp.concatenate([batch.labeled[None], batch.unlabeled])
             views = core.interleave(guesser(core.interleave(everything)).logits)[1:]
-        else:
-            views = guesser(batch.unlabeled).logits
 
         # Not in the paper: ReMixMatch's distribution alignment, by the labels' class shares over the predictions'.
         if self.alignment:

@@ -40,7 +40,8 @@ class Backbone:
         import safetensors.numpy
 
         if len(image_shape) != 3 or image_shape[2] not in (1, 3):
-            raise UserError(f"DINOv2 takes grey or RGB images, not examples of shape {image_shape}. {_FROM_SCRATCH}")
+            cure = "For vectors, use the preset embeddings." if len(image_shape) == 1 else _FROM_SCRATCH
+            raise UserError(f"DINOv2 takes grey or RGB images, not examples of shape {image_shape}. {cure}")
         folder = _fetch(str(source))
         try:
             contents, settings = ((folder / name).read_bytes() for name in _FILES)

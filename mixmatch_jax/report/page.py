@@ -17,6 +17,7 @@ from mixmatch_jax.data.folders.images import as_png
 from mixmatch_jax.report import charts, tables
 from mixmatch_jax.report.groups import Group
 from mixmatch_jax.runs.artifacts import Mistakes, MixedExamples
+from mixmatch_jax.runs.assessment import Assessment
 
 _SMALLEST_SHARE_SHOWN = 0.01
 _MOST_ROWS_WITH_MISTAKES = 3
@@ -27,6 +28,7 @@ def render_page(groups: list[Group]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
     sections = [
         dict(groups=members, charts=[*_charts(members)], mixtures=_mixtures(members), mistakes=_mistakes(members))
+        | dict(assessments=_assessments(members))
         for members in (list(same) for _, same in itertools.groupby(groups, lambda group: group.data.fingerprint))
     ]
     return environment.get_template("page.html").render(
@@ -92,6 +94,26 @@ def _mistakes(groups: list[Group]) -> Iterator[dict[str, Any]]:
             classes = names[found.labels[found.worst]], names[found.predictions[found.worst]]
             worst = zip(_pictures(found.inputs), found.names, *classes, found.confidences, strict=False)
             yield {"name": group.name, "run": run.workdir.name, "matrix": matrix, "worst": list(worst)}
+
+
+def _assessments(groups: list[Group]) -> Iterator[dict[str, Any]]:
+    """Yields the estimate, each class's recall and the suspect labels of one cross-validated run of each group."""
+    for group in groups:
+        run = next((run for run in group.runs if run.estimate), None)
+        if run and (found := Assessment.read(run.workdir, run.step)):
+            names, ours, baseline = (
+                np.array(group.data.class_names),
+                *map(found.recalls, (found.predictions, found.baseline)),
+            )
+            worst_first = sorted(ours, key=lambda label: ours[label][0] / ours[label][1])
+            classes = names[found.labels[found.suspects]], names[found.predictions[found.suspects]]
+            yield {
+                "name": group.name,
+                "estimate": ", ".join(run.estimate),
+                "recalls": [(names[label], *ours[label], baseline[label][0]) for label in worst_first],
+                "unscored": len(names) - len(ours),
+                "suspects": list(itertools.zip_longest(found.names, *classes, _pictures(found.inputs))),
+            }
 
 
 def _svg(figure: Figure) -> str:

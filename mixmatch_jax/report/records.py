@@ -24,13 +24,15 @@ class Record:
     lines: list[Line]
     finished: bool
     is_intact: bool = True
+    estimate: Sequence[str] = ()  # Lines on a finished run's cross-validation.
 
     @classmethod
     def read(cls, workdir: epath.Path) -> "Record":
         manifest, result = Manifest.read(workdir, even_if_changed=True), Result.read(workdir)
         lines = read_metrics(workdir)
         finished = bool(result and lines and result.steps == lines[-1]["step"] == manifest.config.steps)
-        return cls(workdir, manifest, lines, finished, manifest.is_intact and metrics_are_intact(workdir))
+        estimate = result.describe_estimate() if result and finished else ()
+        return cls(workdir, manifest, lines, finished, manifest.is_intact and metrics_are_intact(workdir), estimate)
 
     @property
     def step(self) -> int:

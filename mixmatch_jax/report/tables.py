@@ -28,9 +28,11 @@ def row_of(group: Group) -> list[str]:
 
 def as_text(groups: list[Group]) -> str:
     """Returns the table for a terminal."""
-    # A control character in a name could otherwise drive the terminal.
-    rows = [["".join(c if c.isprintable() else "?" for c in cell) for cell in row_of(group)] for group in groups]
-    return tabulate(rows, HEADERS, disable_numparse=True, colalign=_ALIGNMENT)
+    table = tabulate(
+        [map(_printable, row_of(group)) for group in groups], HEADERS, disable_numparse=True, colalign=_ALIGNMENT
+    )
+    untested = (run for group in groups for run in group.runs if run.estimate and not group.data.test_size)
+    return "\n".join([table, *(_printable(f"{run.workdir.name}: {', '.join(run.estimate)}") for run in untested)])
 
 
 def as_latex(groups: list[Group]) -> str:
@@ -52,6 +54,11 @@ def as_csv(groups: list[Group]) -> str:
         cells = [*names, group.labels, len(group.runs), *ours, published, published_spread, as_cell(group.status)]
         writer.writerow([*cells, group.data.test_size, *interval])
     return text.getvalue()
+
+
+def _printable(text: str) -> str:
+    """A control character in a name could otherwise drive the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _published(group: Group) -> str:

@@ -12,6 +12,7 @@ from mixmatch_jax.errors import warn
 from mixmatch_jax.support.storage import write_atomically
 
 _SHOWN = 12
+_MOST_COMPRESSED = 2**20  # Values. More are vectors, which are slow to compress and hardly shrink.
 
 
 class MixedExamples(NamedTuple):
@@ -27,12 +28,14 @@ class MixedExamples(NamedTuple):
 
     @classmethod
     def read(cls, workdir: epath.Path) -> "MixedExamples | None":
-        return cls(**arrays) if (arrays := _read(workdir / "mixed.npz")) else None
+        return cls(**arrays) if (arrays := read_arrays(workdir / "mixed.npz")) else None
 
     def write(self, workdir: epath.Path, scaling: Scaling) -> None:
         """Writes the inputs in the data's own units."""
         inputs = np.asarray(self.inputs, np.float32) * scaling.spread + scaling.center
-        _write(workdir / "mixed.npz", inputs=inputs.astype(np.float32), targets=np.asarray(self.targets, np.float32))
+        write_arrays(
+            workdir / "mixed.npz", inputs=inputs.astype(np.float32), targets=np.asarray(self.targets, np.float32)
+        )
 
 
 class Mistakes(NamedTuple):
@@ -56,20 +59,22 @@ class Mistakes(NamedTuple):
 
     @classmethod
     def read(cls, workdir: epath.Path) -> "Mistakes | None":
-        return cls(**arrays) if (arrays := _read(workdir / "mistakes.npz")) else None
+        return cls(**arrays) if (arrays := read_arrays(workdir / "mistakes.npz")) else None
 
     def write(self, workdir: epath.Path) -> None:
-        _write(workdir / "mistakes.npz", **self._asdict())
+        write_arrays(workdir / "mistakes.npz", **self._asdict())
 
 
-def _read(path: epath.Path) -> dict[str, np.ndarray]:
+def read_arrays(path: epath.Path) -> dict[str, np.ndarray]:
+    """Returns none if the file is missing, or fails the checksums that every zip file has."""
     try:
         return dict(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False)) if path.exists() else {}
     except Exception:  # A damaged archive raises many kinds.
-        warn(f"{path} is damaged, so its pictures are left out.")
+        warn(f"{path} is damaged, so it is left out.")
         return {}
 
 
-def _write(path: epath.Path, **arrays: np.ndarray) -> None:
-    np.savez_compressed(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
+def write_arrays(path: epath.Path, **arrays: np.ndarray) -> None:
+    save = np.savez_compressed if sum(np.size(each) for each in arrays.values()) < _MOST_COMPRESSED else np.savez
+    save(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
     write_atomically(path, buffer.getvalue())

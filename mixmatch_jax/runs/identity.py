@@ -15,13 +15,13 @@ from mixmatch_jax.data.folders.pixels import Ranges
 from mixmatch_jax.errors import UserError, warn
 from mixmatch_jax.methods import method_name
 from mixmatch_jax.runs.fingerprint import Fingerprint
-from mixmatch_jax.runs.manifest import BACKBONE, TRAINED_ON, Manifest
+from mixmatch_jax.runs.manifest import BACKBONE, LINEAR_MODEL, TRAINED_ON, Manifest
 from mixmatch_jax.settings import AUTO, Settings
 from mixmatch_jax.support.checksums import checksum
 from mixmatch_jax.support.storage import as_path
 
 _RUN_FILES = ("split.json", "metrics.jsonl", "metrics.checksum", "events.out.tfevents.mixmatch", "checkpoints")
-_RUN_FILES += ("result.json", "mixed.npz", "mistakes.npz", BACKBONE, TRAINED_ON)  # type: ignore[assignment]
+_RUN_FILES += ("result.json", "mixed.npz", "mistakes.npz", "assessment.npz", LINEAR_MODEL, BACKBONE, TRAINED_ON)  # type: ignore[assignment]
 
 
 def default_workdir(wanted: Manifest, fingerprint: Callable[[dict[str, Any]], Fingerprint]) -> str:
@@ -30,9 +30,9 @@ def default_workdir(wanted: Manifest, fingerprint: Callable[[dict[str, Any]], Fi
     `fingerprint` probes the code at hand, at the shapes that it is given.
     """
 
-    def leaving_open(names: Iterable[str]) -> Manifest:  # A timed run's choices depend on its first start's devices.
+    def leaving_open(names: Iterable[str]) -> Manifest:  # A run keeps its first start's choices.
         opened = dict.fromkeys(set(names) & set(wanted.automatic), AUTO)
-        return wanted._replace(config=wanted.config.replace(**opened)) if wanted.config.minutes else wanted
+        return wanted._replace(config=wanted.config.replace(**opened))
 
     prefix = f"runs/{Path(wanted.config.data).stem or 'arrays'}-{method_name(wanted.config.method)}-"
     taken = set()
@@ -51,7 +51,7 @@ def default_workdir(wanted: Manifest, fingerprint: Callable[[dict[str, Any]], Fi
             continue
         if not (saved.code and saved.code.changed_parts(fingerprint(saved.code.shapes))):
             return folder
-    identity = leaving_open(wanted.automatic).identity()
+    identity = leaving_open(wanted.automatic if wanted.config.minutes else ()).identity()
     identities = (json.dumps([identity, number], sort_keys=True) for number in itertools.count())
     return next(name for each in identities if (name := prefix + checksum(each.encode())[:6]) not in taken)
 
@@ -63,13 +63,18 @@ def stored_ranges(workdir: epath.PathLike | None) -> Ranges | None:
 
 
 def stored_choices(workdir: epath.Path, asked: Config) -> tuple[Settings, Scaling | None]:
-    """Returns what an earlier start made of the same minutes, perhaps on other devices, and its scaling."""
+    """Returns what an earlier start chose, perhaps on other devices or in another release, and its scaling."""
     if not (workdir / "config.json").exists():
         return {}, None
     saved = Manifest.read(workdir)
-    names = ["steps", "median_of", *(name for name in asked.auto_settings if name in saved.automatic)]
-    same_minutes = asked.minutes and asked.minutes == saved.config.minutes
-    return {name: saved.config.values[name] for name in names} if same_minutes else {}, saved.scaling
+    names = [name for name in asked.auto_settings if name in saved.automatic]
+    if asked.minutes and asked.minutes == saved.config.minutes:
+        names += ["steps", "median_of"]
+    elif asked.minutes or saved.config.minutes:
+        names = []
+    else:
+        names = [name for name in names if name != "eval_every"]  # It follows a length that is given.
+    return {name: saved.config.values[name] for name in names if name in saved.config.values}, saved.scaling
 
 
 def check_same_run(workdir: epath.Path, wanted: Manifest) -> None:

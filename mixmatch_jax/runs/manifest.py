@@ -20,7 +20,10 @@ from mixmatch_jax.support.checksums import is_intact, sealed
 from mixmatch_jax.support.storage import write_atomically
 
 FORMAT = 2  # Format 1 has no checksums and no fingerprint.
+# These are now left to the data. In format 1, the presets gave them one of these values.
+_ONCE_FIXED = dict(alignment=(0.2, 0.05), guess_alone=(True,), scaling=("standard",), neighbors=(0,), folds=(0,))
 BACKBONE = "backbone"  # The folder with a run's own copy of its pretrained weights.
+LINEAR_MODEL = "linear.npz"
 TRAINED_ON = "trained_on.bin"  # Hashes of a folder's training images, which are never scored.
 
 
@@ -84,10 +87,11 @@ class Manifest(NamedTuple):
 
     @classmethod
     def of(
-        cls, config: Config, dataset: Dataset, model: Any, optimizer: Any, backbone_checksum: str | None
+        cls, asked: Config, config: Config, dataset: Dataset, model: Any, optimizer: Any, backbone_checksum: str | None
     ) -> "Manifest":
+        """`config` is what `asked` resolves to."""
         scaling = Scaling.fit(dataset.x_train, "range" if config.backbone else config.scaling)
-        own, automatic = (plain_value(model), optimizer is not None), tuple(sorted(config.auto_settings))
+        own, automatic = (plain_value(model), optimizer is not None), tuple(sorted(asked.auto_settings))
         return cls(config, DataSummary.of(dataset), scaling, *own, automatic, backbone_checksum=backbone_checksum)
 
     @property
@@ -118,6 +122,8 @@ class Manifest(NamedTuple):
             data = DataSummary.from_json(saved["data"], scaling, config.scaling == "standard" and not config.backbone)
             feature_scaling = Scaling(**saved["feature_scaling"]) if saved.get("feature_scaling") else None
             automatic = tuple(saved.get("suited", ()))
+            if "folds" not in saved["config"] and config.preset in ("pretrained", "scratch", "cifar10_fast"):
+                automatic += tuple(name for name, was in _ONCE_FIXED.items() if config.values.get(name) in was)
             own, code = (saved["own_model"], saved["own_optimizer"]), saved.get("code") and Fingerprint(**saved["code"])
             if own[0] and own[0].get("class") in (kind.__name__ for kind in NETWORKS.values()):
                 own[0].pop("convolution", None)  # It was a field of this package's networks.

@@ -3,10 +3,12 @@
 import dataclasses
 import json
 import statistics
+from collections.abc import Sequence
 
 from etils import epath
 
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.runs.assessment import Assessment
 from mixmatch_jax.runs.counters import LoopCounters
 from mixmatch_jax.runs.manifest import Manifest
 from mixmatch_jax.runs.metrics import Line
@@ -36,6 +38,12 @@ class Result:
     test_examples: int = 0
     validation_examples: int = 0
     evaluations: int = 0
+    # By cross-validation over the labels, with every class counting equally.
+    estimated_error: float | None = None
+    estimated_error_interval: Sequence[float] | None = None
+    baseline_error: float | None = None  # Of logistic regression on the labels alone, in the same folds.
+    held_out_labels: int = 0
+    calibration: Sequence[float] | None = None  # The slope and the offset of the confidence.
 
     @classmethod
     def summarize(cls, lines: list[Line], counters: LoopCounters, manifest: Manifest) -> "Result":
@@ -53,6 +61,27 @@ class Result:
             evaluations=len(errors),
         )
 
+    def with_assessment(self, found: Assessment, classes: int) -> "Result":
+        return dataclasses.replace(
+            self,
+            estimated_error=found.balanced_error(found.predictions).percent,
+            estimated_error_interval=list(found.interval),
+            baseline_error=found.balanced_error(found.baseline).percent,
+            held_out_labels=len(found.labels),
+            calibration=list(found.calibration(classes)),
+        )
+
+    def describe_estimate(self) -> list[str]:
+        """Returns the estimated error and its baseline as lines, if the run has them."""
+        if not self.estimated_error_interval:
+            return []
+        low, high = self.estimated_error_interval
+        return [
+            f"estimated error {self.estimated_error:.1f}% (95% interval {low:.1f} to {high:.1f}%), by cross-validation "
+            f"over {self.held_out_labels:,} labels, with every class counting equally",
+            f"against {self.baseline_error:.1f}% for logistic regression on the labels alone",
+        ]
+
     def describe(self) -> list[str]:
         """Returns a line for each error, with its count and interval. The run's figure comes first."""
         median, last = f"over the last {self.evaluations} evaluations", f"at step {self.steps:,}"
@@ -61,11 +90,14 @@ class Result:
             ("test", self.test_error, self.test_examples, last),
             ("validation", self.validation_error, self.validation_examples, last),
         )
-        return [
+        lines = [
             f"{name} error {ErrorRate.from_percent(error, examples)} {when}"
             for name, error, examples, when in figures
             if error is not None
-        ] or ["no score is available, as the data has no test set (--validation N holds labels out)"]
+        ]
+        return lines + self.describe_estimate() or [
+            "no score is available, as the data has no test set (--validation N holds labels out)"
+        ]
 
     @classmethod
     def read(cls, workdir: epath.PathLike) -> "Result | None":

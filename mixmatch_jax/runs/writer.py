@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 from etils import epath
 
 from mixmatch_jax.data import Dataset, Split
@@ -16,12 +17,14 @@ from mixmatch_jax.data.folders.near_duplicates import digests
 from mixmatch_jax.data.sources import is_folder
 from mixmatch_jax.errors import UserError, warn
 from mixmatch_jax.models.dinov2 import Backbone
-from mixmatch_jax.runs.artifacts import Mistakes, MixedExamples
+from mixmatch_jax.models.linear import LinearModel
+from mixmatch_jax.runs.artifacts import Mistakes, MixedExamples, write_arrays
+from mixmatch_jax.runs.assessment import Assessment
 from mixmatch_jax.runs.checkpoints import Checkpoints, Items
 from mixmatch_jax.runs.counters import LoopCounters
 from mixmatch_jax.runs.identity import check_same_run
 from mixmatch_jax.runs.locks import locked
-from mixmatch_jax.runs.manifest import BACKBONE, TRAINED_ON, Manifest
+from mixmatch_jax.runs.manifest import BACKBONE, LINEAR_MODEL, TRAINED_ON, Manifest
 from mixmatch_jax.runs.metrics import Line, MetricsLog
 from mixmatch_jax.runs.result import Result
 from mixmatch_jax.support.checksums import checksum
@@ -29,6 +32,7 @@ from mixmatch_jax.support.storage import make_folder, write_atomically
 
 # Orbax passes on the system's message, but not its error number.
 _OUT_OF_SPACE = re.compile("No space left on device|Disk quota exceeded|File too large")
+_MOST_LABELED_KEPT = 5000
 
 
 class Snapshot(NamedTuple):
@@ -99,11 +103,20 @@ class RunWriter(contextlib.ExitStack):
         if self._saving:
             self._saving.result()
 
-    def write_result(self, counters: LoopCounters) -> Result:
+    def write_result(self, counters: LoopCounters, assessment: Assessment | None) -> Result:
         result = Result.summarize(self._metrics.lines, counters, self._manifest)
         with self._full_disk_named():
+            if assessment:
+                assessment.write(self.workdir)
+                result = result.with_assessment(assessment, len(self._manifest.data.class_names))
             result.write(self.workdir)
         return result
+
+    def write_linear_model(self, model: LinearModel, labeled_vectors: np.ndarray) -> None:
+        """Some of the vectors go with it, so that `--to_label` can look for inputs unlike them."""
+        some = labeled_vectors[:: -(-len(labeled_vectors) // _MOST_LABELED_KEPT)]
+        with self._full_disk_named():
+            write_arrays(self.workdir / LINEAR_MODEL, **model.as_arrays(), labeled=some)
 
     def write_mistakes(self, mistakes: Mistakes) -> None:
         with self._full_disk_named():

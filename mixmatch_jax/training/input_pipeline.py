@@ -47,7 +47,7 @@ class InputPipeline:
     def build(cls, config: Config, dataset: Dataset, scaling: Scaling) -> "InputPipeline":
         strong, wanted = None, config.method.strong_views or config.strong_labeled
         if wanted and (config.operations or config.cutout) and dataset.x_train.ndim == 4:
-            (middle,), (reach,), _ = Scaling.fit(dataset.x_train, "range")
+            (middle,), (reach,), *_ = Scaling.fit(dataset.x_train, "range")
             strong = RandAugment(config.operations, config.cutout, middle - reach, middle + reach)
         weak = ShiftFlip(config.shift, config.flip, config.border)
         return cls(config, len(dataset.class_names), scaling, weak, strong)

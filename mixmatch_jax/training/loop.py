@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,11 +15,14 @@ from mixmatch_jax.data import Dataset
 from mixmatch_jax.distributed import hosts
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.methods import method_name
+from mixmatch_jax.models.confidence import Calibration, calibrated
 from mixmatch_jax.runs.artifacts import Mistakes
+from mixmatch_jax.runs.assessment import Assessment
 from mixmatch_jax.runs.counters import LoopCounters
 from mixmatch_jax.runs.metrics import Line
 from mixmatch_jax.runs.result import Result
 from mixmatch_jax.runs.writer import RunWriter, Snapshot
+from mixmatch_jax.training.cross_validation import cross_validate
 from mixmatch_jax.training.interrupts import Interrupted, deferred_signals
 from mixmatch_jax.training.profiling import PROFILED_STEPS, profiled
 from mixmatch_jax.training.state import TrainState
@@ -37,6 +42,9 @@ class TrainingLoop:
         self._trainer, self._config, self._writer, self._images = trainer, writer.config, writer, images
         restored: list[Snapshot] = []
         hosts.from_primary(lambda: restored.extend(writer.open(trainer.split, trainer.state_shapes.as_items(), images)))
+        if linear := trainer.linear_model:
+            vectors = trainer.scaling(trainer.dataset.x_train[trainer.split.labeled])
+            hosts.from_primary(lambda: writer.write_linear_model(linear, vectors))
         self._state = trainer.shared_state(TrainState.from_items(restored[0].items) if restored else None)
         self._counters = restored[0].counters if restored else LoopCounters()
         self.step, self._calls, self._steps_per_call = int(self._state.step), 0, 1
@@ -53,7 +61,11 @@ class TrainingLoop:
                     hosts.from_primary(lambda: writer.save_if_due(self._snapshot))
                 if hosts.from_primary(lambda: self.step == config.steps and not writer.has_evaluated(self.step)):
                     self._log_if_due(bar)  # The run was stopped at this step, and has now been cut to it.
-            result = hosts.from_primary(self._finish)
+            hosts.from_primary(lambda: writer.save_last(self.step, self._snapshot))
+            assessment = self._assess(first_signal, quiet) if config.folds and self.step == config.steps else None
+            if self.step < config.steps or (config.folds and not assessment and first_signal()):
+                raise Interrupted(self.step, first_signal())
+            result = hosts.from_primary(lambda: self._finish(assessment))
             if signal := first_signal():  # Even a run that finished anyway must not let a script start its next.
                 raise Interrupted(self.step, signal)
         return Result(**result)
@@ -131,14 +143,24 @@ class TrainingLoop:
         cause = "The method's loss or the model is at fault" if step == 1 else too_fast
         raise UserError(f"Training stopped being finite at step {step:,}. {cause}. {self._writer.what_is_kept()}")
 
-    def _finish(self) -> dict[str, float] | None:
-        self._writer.save_last(self.step, self._snapshot)
-        if self.step < self._config.steps:
-            return None
-        result = self._writer.write_result(self._counters)
+    def _assess(self, stop: Callable[[], int], quiet: bool) -> Assessment | None:
+        """A finished run that is started again keeps the assessment that it has."""
+        kept = Assessment.read(self._writer.workdir, self.step) if hosts.is_primary() else None
+        if hosts.from_primary(lambda: kept is not None):
+            return kept
+        if not quiet:
+            print("Cross-validating over the labels.", file=sys.stderr)
+        assessment = cross_validate(self._trainer, self.step, self._images, stop)
+        self._counters.seconds = time.monotonic() - self._run_started
+        return assessment
+
+    def _finish(self, assessment: Assessment | None) -> dict[str, Any]:
+        trainer, result = self._trainer, self._writer.write_result(self._counters, assessment)
         if len(self._images.y_test):
-            variables, inputs = self._state.weights.ema_variables, self._trainer.dataset.x_test
-            probabilities = self._trainer.predictor.probabilities(variables, inputs)
+            probabilities = trainer.predictor.probabilities(self._state.weights.ema_variables, trainer.dataset.x_test)
+            if linear := trainer.linear_model:
+                logits = linear(trainer.scaling(trainer.dataset.x_test))
+                probabilities = calibrated(probabilities, logits, Calibration(*result.calibration or ()))
             self._writer.write_mistakes(Mistakes.of(self.step, probabilities, self._images))
         return dataclasses.asdict(result)
 

@@ -75,11 +75,9 @@ def train(
         # Resolve the configuration, and refuse a folder that holds another run.
         code = Code(asked.method, model, optimizer)
         hardware = Hardware(jax.default_backend(), config.devices or jax.device_count())
-        manifest = Manifest.of(
-            asked, dataset, model, optimizer, hosts.from_primary(lambda: checksum_in(config.backbone))
-        )
-        draft = manifest._replace(config=resolve(asked, dataset, hardware))
-        folder = as_path(workdir or hosts.from_primary(lambda: default_workdir(draft, code.fingerprint)))
+        weights = hosts.from_primary(lambda: checksum_in(config.backbone))
+        manifest = Manifest.of(asked, resolve(asked, dataset, hardware), dataset, model, optimizer, weights)
+        folder = as_path(workdir or hosts.from_primary(lambda: default_workdir(manifest, code.fingerprint)))
         stored, scaling = hosts.from_primary(lambda: stored_choices(folder, asked))
         scaling = Scaling(*scaling) if scaling else manifest.scaling
         manifest = manifest._replace(config=resolve(asked, dataset, hardware, stored), scaling=scaling)

@@ -1,5 +1,6 @@
 """Assembles a configuration and a data set into compiled training and evaluation. It writes no files."""
 
+import copy
 import functools
 import itertools
 
@@ -16,7 +17,10 @@ from mixmatch_jax.data.splits import balanced
 from mixmatch_jax.distributed import hosts
 from mixmatch_jax.distributed.devices import Devices
 from mixmatch_jax.errors import UserError
+from mixmatch_jax.models.confidence import vote
 from mixmatch_jax.models.dinov2 import Backbone
+from mixmatch_jax.models.linear import LinearModel
+from mixmatch_jax.models.smoothing import Smoother
 from mixmatch_jax.runs.artifacts import MixedExamples
 from mixmatch_jax.runs.checkpoints import zeros_like
 from mixmatch_jax.settings import AUTO
@@ -81,6 +85,28 @@ class Trainer:
         inputs = self.dataset.x_train[:0] if self.train_step.streamed else self.dataset.x_train
         return self.devices.replicate(Pools(inputs, self.labels, labeled, unlabeled))
 
+    def with_labels(self, labeled: np.ndarray) -> "Trainer":
+        """Returns a trainer that draws only these labelled examples. It shares this one's compiled step."""
+        drawn = balanced(labeled[np.argsort(self.labels[labeled], kind="stable")], self.labels, self.config.balance)
+        evenly = np.linspace(0, len(drawn), len(self.pools.labeled), endpoint=False).astype(int)
+        other = copy.copy(self)
+        other.pools = self.pools._replace(labeled=self.devices.replicate(drawn[evenly].astype(np.int32)))
+        vars(other).pop("_windows", None)
+        return other
+
+    @functools.cached_property
+    def smoothing(self) -> tuple[Smoother, np.ndarray]:
+        """The smoother over the vectors that are trained on, and what it makes of the labelled ones."""
+        inputs, split = self.dataset.x_train, self.split
+        smoother = Smoother.fit(self.scaling(inputs[np.union1d(split.labeled, split.unlabeled)]), self.config.neighbors)
+        return smoother, smoother(*[self.scaling(inputs[split.labeled])] * 2)
+
+    @functools.cached_property
+    def linear_model(self) -> LinearModel | None:
+        """It needs no training steps, so it is the same all through a run."""
+        labels = self.labels[self.split.labeled]
+        return LinearModel.fit(*self.smoothing, labels, self.num_classes) if self.config.has_linear_model else None
+
     @functools.cached_property
     def _windows(self) -> Windows:
         return Windows(self.dataset.x_train, self.train_step, self.devices, self.pools, self.key)
@@ -119,7 +145,14 @@ class Trainer:
 
     def evaluate(self, state: TrainState) -> dict[str, ErrorRate]:
         """Returns the EMA weights' error on clean labelled, validation and test examples."""
-        dataset, split = self.dataset, self.split
+        largest_first = sorted(self._scored, key=lambda name: -len(self._scored[name][1]))  # Others reuse its program.
+        errors = {name: self._error(state, *self._scored[name]) for name in largest_first}
+        return {name: errors[name] for name in self._scored}
+
+    @functools.cached_property
+    def _scored(self) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+        """The inputs and labels for each error, with any linear model's logits."""
+        dataset, split, linear = self.dataset, self.split, self.linear_model
         labeled = split.labeled[:: -(-len(split.labeled) // _MOST_LABELED_SCORED)]
         scored = {"labeled_error": (dataset.x_train[labeled], self.labels[labeled])}
         if len(split.validation) > 1:  # The paper's runs hold out a single image.
@@ -128,13 +161,14 @@ class Trainer:
             scored["validation_error"] = dataset.x_val, dataset.y_val
         if len(dataset.y_test):
             scored["test_error"] = dataset.x_test, dataset.y_test
-        largest_first = sorted(scored, key=lambda name: -len(scored[name][1]))  # The others then reuse its program.
-        errors = {name: self._error(state, *scored[name]) for name in largest_first}
-        return {name: errors[name] for name in scored}
+        return {name: (x, y, linear(self.scaling(x)) if linear else None) for name, (x, y) in scored.items()}
 
-    def _error(self, state: TrainState, inputs: np.ndarray, labels: np.ndarray) -> ErrorRate:
+    def _error(self, state: TrainState, inputs: np.ndarray, labels: np.ndarray, logits: np.ndarray | None) -> ErrorRate:
         own = slice(jax.process_index(), None, jax.process_count())
-        mistakes, _ = ErrorRate.of(self.predictor.probabilities(state.weights.ema_variables, inputs[own]), labels[own])
+        probabilities = self.predictor.probabilities(state.weights.ema_variables, inputs[own])
+        mistakes, _ = ErrorRate.of(
+            probabilities if logits is None else vote(probabilities, logits[own])[0], labels[own]
+        )
         return ErrorRate(sum(hosts.gather(int(mistakes))), len(labels))
 
     def _initial_state(self, key: jax.Array) -> TrainState:
@@ -156,7 +190,9 @@ class Trainer:
         if len(self.example_shape) != 3 and (config.shift or config.flip or not takes_vectors):
             raise UserError(
                 f"Examples of shape {self.example_shape} are not images. Reshape them to [height, width, channels], "
-                "or use --network perceptron or your own model, with --shift 0 and --noflip."
+                "or use the preset embeddings, or your own model with --shift 0 and --noflip."
             )
+        if config.has_linear_model and len(self.example_shape) != 1:
+            raise UserError("--neighbors and --folds are for embeddings and for frozen features, not for images.")
         if not config.minutes and config.steps * config.unlabeled_batch_size > MAX_STREAM_LENGTH:
             raise UserError(f"--steps times the batch is over the limit of {MAX_STREAM_LENGTH:,} examples.")

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from mixmatch_jax import UserError, configure, load, train
+from mixmatch_jax.data import open_source
 from mixmatch_jax.training.frozen_features import FeatureExtractor
 from tests.helpers import ROOT, flags, flat, flip_bit, in_process, python
 from tests.pictures import WAYS, picture, save, write_folder, write_tiny_dinov2
@@ -45,7 +46,7 @@ def run(home):
 def test_predicting_the_test_folder_gives_the_reported_error(home, run):
     in_process("predict", home / "run", home / "photos/test", "--out", home / "test.csv")
     rows = rows_of(home / "test.csv")
-    assert list(rows[0]) == ["input", "label", "confidence"]
+    assert list(rows[0]) == ["input", "label", "confidence", *(f"p_{name}" for name in sorted(CLASSES))]
     assert {row["label"] for row in rows} == {"'=cmd()", "<b>green", "blé"}
     wrong = [row["label"].lstrip("'") != row["input"].split("/")[-2] for row in rows]
     reported = json.loads((home / "run/result.json").read_text())["test_error"]
@@ -89,16 +90,26 @@ def test_arrays_stream_and_a_broken_file_loses_nothing(home, run, tmp_path, rng)
     np.testing.assert_allclose([float(row["confidence"]) for row in rows], run.predict(images).max(1), atol=1e-5)
 
 
-def test_the_most_doubtful_images_are_listed_and_the_list_is_never_overwritten(home, tmp_path):
-    shutil.copytree(home / "photos/unlabeled", tmp_path / "new")
-    save(Image.blend(picture(1, "red"), picture(1, "green"), 0.5), tmp_path / "new/between.png")
-    command = ("predict", home / "run", tmp_path / "new", "--out", tmp_path / "next.csv")
-    in_process(*command, "--to_label=3")
-    rows = rows_of(tmp_path / "next.csv")
-    assert rows[0]["input"].endswith("between.png")
-    assert ({row["label"] for row in rows}, len({row["suggestion"] for row in rows})) == ({""}, 3)
+def test_each_round_of_labelling_adds_new_images_to_the_label_file_and_trains_on_them(home, tmp_path, monkeypatch):
+    shutil.copytree(home / "photos", tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+    save(Image.blend(picture(1, "red"), picture(1, "green"), 0.5), tmp_path / "photos/unlabeled/between.png")
+    in_process("train", *flags(data="photos", backbone=home / "moved", workdir="run", folds=0, **QUICK))
+    in_process("predict", "run", "photos/unlabeled", "--to_label=3", "--out=photos/labels.csv")
+    first = rows_of(path := tmp_path / "photos/labels.csv")
+    assert "photos/unlabeled/between.png" in [row["input"] for row in first]
+    assert {row["label"] for row in first} == {""}
     with pytest.raises(UserError, match="may hold your own work"):
-        in_process(*command)
+        in_process("predict", "run", "photos/unlabeled", "--out", path)
+
+    path.write_text(filled := path.read_text().replace(".png,,", ".png,blé,", 2))
+    in_process("predict", "run", "photos", "--to_label=1000", "--out=photos/labels.csv")
+    in_process("predict", "run", "photos", "--to_label=1000", "--out=elsewhere.csv")
+    unlabeled = sorted(f"photos/unlabeled/{each.name}" for each in (tmp_path / "photos/unlabeled").iterdir())
+    assert path.read_text().startswith(filled)
+    assert sorted(row["input"] for row in rows_of(path)) == unlabeled
+    assert {row["input"] for row in rows_of("elsewhere.csv")} == set(unlabeled) - {row["input"] for row in first[:2]}
+    assert (open_source("photos", image_size=16).y_train == -1).sum() == len(unlabeled) - 2
 
 
 def test_the_exported_model_needs_only_jax(home, run, tmp_path):

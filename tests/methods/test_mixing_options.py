@@ -76,6 +76,20 @@ def test_alignment_scales_guesses_by_the_labels_shares_over_the_predictions():
     np.testing.assert_allclose(outcome.state, settled, rtol=1e-5)
 
 
+@pytest.mark.parametrize("kind", [MixMatch, FastMixMatch])
+def test_among_labelled_examples_a_pool_of_one_class_is_not_split_by_batch_norm(kind, rng):
+    def centered(passes):
+        return Output(20 * (passes - passes.mean(1, keepdims=True)), ())
+
+    def share_guessed_right(method):
+        views = jnp.eye(2)[0] + rng.normal(0, 0.03, (2, 24 * method.unlabeled_ratio, 2))
+        batch, draws = Batch(*[jnp.eye(2)[np.arange(24) % 2]] * 2, views), method.draw(jax.random.key(0), 24)
+        outcome = method.loss(Networks(*[centered] * 3), batch, draws, Progress(0.0, 0.0, method.initial_state(2)))
+        return (outcome.guess.argmax(1) == 0).mean()
+
+    assert share_guessed_right(kind()) < 0.8 < 1 == share_guessed_right(kind(guess_alone=False))
+
+
 def test_fast_alignment_brings_the_guesses_shares_to_the_labels(rng):
     method, logits = FastMixMatch(unlabeled_ratio=4), rng.normal(size=(32, 3)) + np.array([3, 0, -1])
     batch = Batch(jnp.zeros((8, 3)), jnp.eye(3)[np.array([0, 1, 1, 1, 1, 2, 2, 2])], jnp.stack([logits, logits]))

@@ -78,8 +78,8 @@ def as_dataset(listing: Listing, images: list[np.ndarray], ranges: Ranges) -> Da
     y_train, y_val, y_test = (np.array([positions[e.label] for e in getattr(listing, p)], np.int32) for p in _PARTS)
     x_train, x_val, x_test = (x[: len(y)] for x, y in zip(images, (y_train, y_val, y_test), strict=True))
     read: dict[str, Any] = dict(ranges=ranges, notes=tuple(listing.notes), passed_over=tuple(listing.passed_over))
-    test_names = tuple(entry.name for entry in listing.test)
-    return Dataset(x_train, y_train, x_test, y_test, names, x_val=x_val, y_val=y_val, test_names=test_names, **read)
+    read |= {f"{part}_names": tuple(entry.name for entry in getattr(listing, part)) for part in ("train", "test")}
+    return Dataset(x_train, y_train, x_test, y_test, names, x_val=x_val, y_val=y_val, **read)
 
 
 def _with_test_images(listing: Listing, share: float) -> Listing:

@@ -77,6 +77,12 @@ def read_label_file(
     return listed, note, folded(table.header[labels[0]]) if table.header and len(labels) == 1 else ""
 
 
+def file_column(name: str, table: LabelTable, finder: Finder, reading: Reading) -> int:
+    """Returns the place of the column that names the images."""
+    columns = _Columns(name, table)
+    return (columns.chosen(reading.file_column, "--file_column") or columns.of_files(finder))[0]
+
+
 class _Columns:
     """Each method returns places in a row. Where the rules leave several, it names them and the flag."""
 

@@ -29,6 +29,7 @@ class LabelTable(NamedTuple):
 
     header: list[str]  # Empty if there is none.
     rows: list[Row]
+    separator: str = ","
 
 
 def parse_table(name: str, text: str, finder: Finder) -> LabelTable:
@@ -64,7 +65,8 @@ def parse_table(name: str, text: str, finder: Finder) -> LabelTable:
     header_line, header = headers[-1] if headers else (0, [])
     first_line = min([starts[earliest[0]], *(line for line, _ in above if line > header_line)])
     titles = list(map(folded, header))
-    return LabelTable(header, [row for row in rows if row[0] >= first_line and list(map(folded, row[1])) != titles])
+    below = [row for row in rows if row[0] >= first_line and list(map(folded, row[1])) != titles]
+    return LabelTable(header, below, earliest[0])
 
 
 def _has_title(row: list[str]) -> bool:

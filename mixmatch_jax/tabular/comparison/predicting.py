@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
+from mixmatch_jax.data.reading import Reading
 from mixmatch_jax.data.table_options import FileOptions
 from mixmatch_jax.errors import UserError
-from mixmatch_jax.inference.predictions import HEADER, csv_writer, write_most_worth_labeling
+from mixmatch_jax.inference.label_requests import request_labels
+from mixmatch_jax.inference.picking import Scored
+from mixmatch_jax.inference.predictions import HEADER, csv_writer
 from mixmatch_jax.support.text import as_cell, folded
 from mixmatch_jax.tabular.comparison.outputs import DESCRIPTION, MODEL
 from mixmatch_jax.tabular.features.keys import is_named_like_an_entity, is_time
@@ -62,7 +65,8 @@ def predict_tables(
         return _Predicted(names, model.predict_encoded(encoding.transform(frame)), frame[keys])
 
     if to_label:
-        write_most_worth_labeling(out, (predicted(path)[:2] for path in paths), model.classes, to_label)
+        scored = (Scored(*predicted(path)[:2]) for path in paths)
+        request_labels(out, scored, model.classes, to_label, Reading())
     else:
         _write(out, list(map(predicted, paths)), model.classes)
 
