@@ -22,7 +22,7 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     parser.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="Image files, folders of them, .npz files, or tables."
     )
-    parser.add_argument("--out", default="predictions.csv", metavar="FILE.csv", help="(default: predictions.csv)")
+    parser.add_argument("--out", metavar="FILE.csv", help="(default: predictions.csv, or with --to_label to_label.csv)")
     parser.add_argument(
         "--array",
         metavar="NAME",
@@ -35,7 +35,10 @@ def main(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     if given.to_label is not None and given.to_label < 1:
         parser.error("--to_label must be at least 1")
     set_up()
-    workdir, out = as_path(given.workdir), as_path(given.out)
+    workdir, out = (
+        as_path(given.workdir),
+        as_path(given.out or ("to_label.csv" if given.to_label else "predictions.csv")),
+    )
     if (workdir / "table.json").exists():
         from mixmatch_jax.tabular.comparison.predicting import predict_tables  # It needs an extra.
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from mixmatch_jax.data.reading import Channels, PassedOver
 from mixmatch_jax.data.units import Units
+from mixmatch_jax.data.vocabulary import NO_LABEL
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.support.text import spelling
 
@@ -162,7 +163,9 @@ def _with_labels(labels: np.ndarray, added: Mapping[int, object]) -> np.ndarray:
     """A label in another spelling of a known class is that class. Whole numbers stay numbers, and keep their order."""
     if outside := [place for place in added if not 0 <= place < len(labels)]:
         raise UserError(f"more_labels has the place {outside[0]}, but there are {len(labels):,} training examples.")
-    known, changed = {spelling(name): name for name in map(str, np.unique(labels))}, labels.astype(object)
+    names, changed = list(map(str, np.unique(labels))), labels.astype(object)
+    known = {str(int(name)): name for name in names if name.isdecimal()}  # A spreadsheet saves 007 as 7.
+    known |= dict.fromkeys(NO_LABEL, str(UNLABELED)) | {spelling(name): name for name in names}
     for place, label in added.items():
         key = spelling(text := str(label).strip())
         changed[place] = known.setdefault(key, key if key.isdecimal() else text)

@@ -56,7 +56,11 @@ def read_npz(path: epath.Path, reading: Reading) -> Dataset:
             raise UserError(f"{path} holds Python objects, which are unsafe to load. {cure}") from None
         raise UserError(f"{path} is not a readable .npz file ({error}). Save it again with numpy.savez.") from None
     others = passed_over({"arrays of other names": [key for key in found if key not in keys.values()]})
-    notes = [f"{label_file_of(path).name} gives {len(more_labels):,} labels."] * bool(more_labels)
+    new = set(dataset.class_names) - set(
+        np.delete(np.array([*dataset.class_names, ""])[dataset.y_train], list(more_labels))
+    )
+    note = f"Labels from {label_file_of(path).name}: {len(more_labels):,}."
+    notes = [note + f" Only it has the classes {', '.join(sorted(new))}." * bool(new)] * bool(more_labels)
     names = tuple(f"{name}[{row}]" for name, size in sizes.items() for row in range(size))
     return dataclasses.replace(dataset, passed_over=tuple(others), notes=(*dataset.notes, *notes), train_names=names)
 

@@ -31,9 +31,8 @@ class Scaling(NamedTuple):
         if rule == "unit":
             if inputs.ndim != 2:
                 raise UserError("--scaling unit is for [count, width] vectors. For images, give range or standard.")
-            return cls(
-                [0.0], [float(max(inputs.max(), -float(inputs.min()))) or 1.0], unit=True
-            )  # So squares stay finite.
+            largest = max(float(inputs.max()), -float(inputs.min()))  # Dividing by it keeps the squares finite.
+            return cls([0.0], [largest or 1.0], unit=True)
         low, high, _ = Units.of(inputs)
         limits = [low, high] if inputs.dtype != np.uint8 and (inputs.min() < low or inputs.max() > high) else None
         if rule == "range":

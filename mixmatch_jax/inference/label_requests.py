@@ -1,6 +1,7 @@
 """`--to_label`: adds rows to a label file, to be filled in. What the file holds already stays, byte for byte."""
 
 import codecs
+import collections
 import csv
 import io
 import os
@@ -12,7 +13,7 @@ from etils import epath
 
 from mixmatch_jax.data.folders.images import is_image
 from mixmatch_jax.data.folders.label_file import file_column
-from mixmatch_jax.data.folders.label_table import LabelTable, NoLabels, parse_table
+from mixmatch_jax.data.folders.label_table import FILE_TITLES, LABEL_TITLES, LabelTable, NoLabels, parse_table
 from mixmatch_jax.data.folders.matching import Finder
 from mixmatch_jax.data.reading import Reading
 from mixmatch_jax.data.sources import absolute_source, labeled_inputs
@@ -20,11 +21,11 @@ from mixmatch_jax.errors import UserError, warn
 from mixmatch_jax.inference.picking import Candidates, Scored
 from mixmatch_jax.inference.predictions import HEADER
 from mixmatch_jax.support.storage import absolute, as_path, is_remote, make_folder, write_atomically
-from mixmatch_jax.support.text import as_cell, decoded, folded
+from mixmatch_jax.support.text import SEPARATORS, as_cell, decoded, folded
 
 _TITLES = ["input", "label", "suggestion", "confidence"]
 _EMPTY = ",".join(_TITLES).encode() + b"\r\n"
-_PART_OF_A_FILE = re.compile(r".+:(\w+\[\d+\]|\d+)")  # A row of an array, or of a table.
+_PART_OF_A_FILE = re.compile(r"(.+:)?\w+\[\d+\]|.+:\d+")  # A row of an array, or of a table.
 _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
@@ -65,6 +66,7 @@ def request_labels(
         }
         row = [candidates.names[place] if at == column else known.get(title, "") for at, title in enumerate(titles)]
         csv.writer(added, delimiter=table.separator, lineterminator=newline).writerow(map(as_cell, row))
+    # The added text must bring no byte order mark of its own.
     encoding = _WIDE.get(contents[:2]) or (reading.encoding or "utf-8").lower().removesuffix("sig").rstrip("-_")
     try:
         addition = added.getvalue().encode(encoding)
@@ -90,15 +92,21 @@ def labeled_by_now(data: str, inputs: Sequence[str], reading: Reading) -> set[st
 
 def _parse(path: epath.Path, text: str, finder: Finder, reading: Reading) -> tuple[LabelTable, int]:
     """Returns the file's cells, and its column of inputs."""
-    if text.strip() == _EMPTY.decode().strip():
-        return LabelTable(_TITLES, []), 0
     try:
         table = parse_table(path.name, text, finder)
-        if tuple(table.header[:3]) != HEADER:  # Predictions look like labels.
-            return table, file_column(path.name, table, finder, reading)
-    except NoLabels:
-        pass
-    raise UserError(f"{path} is no label file, and may hold your own work. Remove it, or choose another --out.")
+        column = file_column(path.name, table, finder, reading)
+    except NoLabels:  # No row names an input, so only a header can show that it is a label file.
+        first = text.strip().splitlines()[0]
+        separator = max(SEPARATORS, key=first.count)
+        table, column = LabelTable(next(csv.reader([first], delimiter=separator)), [], separator), -1
+        titles = list(map(folded, table.header))
+        if set(titles) & set(LABEL_TITLES):
+            column = next((at for at, title in enumerate(titles) if title == "id" or FILE_TITLES.fullmatch(title)), -1)
+    # Predictions look like a label file that has been filled in, so there the file's name decides.
+    are_predictions = tuple(table.header[:3]) == HEADER and table.rows and all(row[1] for _, row in table.rows)
+    if column < 0 or (are_predictions and path.name.lower().split(".")[-2:-1] != ["labels"]):
+        raise UserError(f"{path} is no label file, and may hold your own work. Choose another --out.")
+    return table, column
 
 
 def _full_path(name: str) -> str:
@@ -111,9 +119,16 @@ class _InputFinder(Finder):
     def __init__(self, inputs: Sequence[str], folder: epath.Path) -> None:
         super().__init__(inputs)
         self._folder = folder
+        self._rows: dict[str, list[str]] = collections.defaultdict(list)
+        for name in filter(_PART_OF_A_FILE.fullmatch, inputs):  # Its file may have moved, or be left out.
+            for short in (last := name.rpartition("/")[2].lower(), last.rpartition(":")[2]):
+                self._rows[short].append(name)
 
     def find(self, cell: str) -> list[str]:
         if not (is_image(cell) or _PART_OF_A_FILE.fullmatch(cell)):
             return super().find(cell)
         spelled_out = [_full_path(cell), _full_path(os.fspath(self._folder / as_path(cell)))]
-        return [name for name in spelled_out if name in self._exact] or super().find(cell) or [cell]
+        found = [name for name in spelled_out if name in self._exact]
+        if _PART_OF_A_FILE.fullmatch(cell):
+            return found or self._rows.get(re.split(r"[/\\]", cell)[-1].lower()) or [cell]
+        return found or super().find(cell) or [cell]

@@ -81,12 +81,9 @@ class Run:
         if self.config.has_linear_model:
             if not (arrays := read_arrays(workdir / LINEAR_MODEL)):
                 raise UserError(f"{workdir / LINEAR_MODEL} is lost. Run the training command again to rewrite it.")
-            self._linear, self.labeled_vectors, result = (
-                LinearModel.from_arrays(arrays),
-                arrays["labeled"],
-                Result.read(workdir),
-            )
-            self._calibration = Calibration(*(result and result.calibration) or ())
+            self._linear, self.labeled_vectors = LinearModel.from_arrays(arrays), arrays["labeled"]
+            if (result := Result.read(workdir)) and result.calibration:
+                self._calibration = Calibration(*result.calibration)
 
     @failures_explained()
     def predict(self, images: ArrayLike) -> np.ndarray:
@@ -159,7 +156,9 @@ class Run:
             raise UserError("This run was given its data as arrays. Name the data to score with --data.")
         dataset = open_source(self.config.data, ranges=self.data.ranges, **self.config.reading)
         if dataset.fingerprint() != self.data.fingerprint:
-            raise UserError(f"{self.config.data} has changed since training. To score it anyway, name it with --data.")
+            raise UserError(
+                f"{self.config.data} or its label file has changed since training. To score it, give --data."
+            )
         return dataset
 
     def _error_on_folder(self, source: epath.Path, reading: Reading) -> ErrorRate:

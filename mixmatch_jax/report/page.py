@@ -101,17 +101,14 @@ def _assessments(groups: list[Group]) -> Iterator[dict[str, Any]]:
     for group in groups:
         run = next((run for run in group.runs if run.estimate), None)
         if run and (found := Assessment.read(run.workdir, run.step)):
-            names, ours, baseline = (
-                np.array(group.data.class_names),
-                *map(found.recalls, (found.predictions, found.baseline)),
-            )
+            names = np.array(group.data.class_names)
+            ours, baseline = found.recalls(found.predictions), found.recalls(found.baseline)
             worst_first = sorted(ours, key=lambda label: ours[label][0] / ours[label][1])
             classes = names[found.labels[found.suspects]], names[found.predictions[found.suspects]]
             yield {
                 "name": group.name,
                 "estimate": ", ".join(run.estimate),
                 "recalls": [(names[label], *ours[label], baseline[label][0]) for label in worst_first],
-                "unscored": len(names) - len(ours),
                 "suspects": list(itertools.zip_longest(found.names, *classes, _pictures(found.inputs))),
             }
 

@@ -40,9 +40,13 @@ class Assessment(NamedTuple):
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's. The run has more labels than a fold, so the low end lets the error fall with their square root."""
-        low, high = self.balanced_error(self.predictions).interval
-        return low * float(self.kept_share) ** 0.5, high
+        """Clopper and Pearson's. The run has more labels than a fold, so the low end falls in proportion to them."""
+        from scipy.stats import beta  # Slow to import.
+
+        wrong, count = self.balanced_error(self.predictions)
+        low = beta.ppf(0.025, wrong, count - wrong + 1) if wrong > 0 else 0
+        high = beta.ppf(0.975, wrong + 1, count - wrong) if wrong < count else 1
+        return 100 * float(low * self.kept_share), 100 * float(high)
 
     @classmethod
     def read(cls, workdir: epath.Path, step: int) -> "Assessment | None":

@@ -43,6 +43,7 @@ class Result:
     estimated_error_interval: Sequence[float] | None = None
     baseline_error: float | None = None  # Of logistic regression on the labels alone, in the same folds.
     held_out_labels: int = 0
+    classes_left_out: int = 0  # They had no label to spare.
     calibration: Sequence[float] | None = None  # The slope and the offset of the confidence.
 
     @classmethod
@@ -68,6 +69,7 @@ class Result:
             estimated_error_interval=list(found.interval),
             baseline_error=found.balanced_error(found.baseline).percent,
             held_out_labels=len(found.labels),
+            classes_left_out=classes - len(set(found.labels)),
             calibration=list(found.calibration(classes)),
         )
 
@@ -76,9 +78,10 @@ class Result:
         if not self.estimated_error_interval:
             return []
         low, high = self.estimated_error_interval
+        but = f", but for {self.classes_left_out:,} with no label to hold out" * bool(self.classes_left_out)
         return [
             f"estimated error {self.estimated_error:.1f}% (95% interval {low:.1f} to {high:.1f}%), by cross-validation "
-            f"over {self.held_out_labels:,} labels, with every class counting equally",
+            f"over {self.held_out_labels:,} labels, with every class counting equally{but}",
             f"against {self.baseline_error:.1f}% for logistic regression on the labels alone",
         ]
 

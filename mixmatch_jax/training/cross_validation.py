@@ -16,7 +16,7 @@ _SUSPECTS = 12
 
 
 def cross_validate(trainer: Trainer, steps: int, images: Dataset, stop: Callable[[], int]) -> Assessment | None:
-    """Returns None if `stop` says so, or if no class has two labels. `images` is the data as the user knows it."""
+    """`images` is the data as the user knows it. Returns None on `stop`, or unless two classes can spare a label."""
     labeled, classes = trainer.split.labeled, trainer.num_classes
     labels, inputs = trainer.labels[labeled], trainer.dataset.x_train[labeled]
     vectors, (smoother, smoothed) = trainer.scaling(inputs), trainer.smoothing
@@ -48,6 +48,6 @@ def _folds(labels: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
     """Yields masks that deal each class out evenly. A class's only label is never held out."""
     by_class = np.lexsort([np.random.RandomState(seed).rand(len(labels)), labels])
     dealt = by_class[np.bincount(labels)[labels[by_class]] > 1]
-    for fold in range(min(count, len(dealt))):
+    for fold in range(min(count, len(dealt)) if len(set(labels[dealt])) > 1 else 0):
         if fold * len(dealt) / count < _ENOUGH_HELD_OUT:
             yield np.isin(np.arange(len(labels)), dealt[fold::count])

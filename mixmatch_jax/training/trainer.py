@@ -99,7 +99,8 @@ class Trainer:
         """The smoother over the vectors that are trained on, and what it makes of the labelled ones."""
         inputs, split = self.dataset.x_train, self.split
         smoother = Smoother.fit(self.scaling(inputs[np.union1d(split.labeled, split.unlabeled)]), self.config.neighbors)
-        return smoother, smoother(*[self.scaling(inputs[split.labeled])] * 2)
+        labeled = self.scaling(inputs[split.labeled])
+        return smoother, smoother(labeled, labeled)
 
     @functools.cached_property
     def linear_model(self) -> LinearModel | None:

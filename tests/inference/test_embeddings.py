@@ -134,9 +134,25 @@ def test_a_round_of_labels_finds_the_class_without_any_and_is_read_back(home, tm
         == 561
     )
 
-    labels.write_text("input,label\nother.npz:x_train[3],bee\n")
-    with pytest.raises(UserError, match=r"names other\.npz"):
-        open_source(data)
+
+def test_a_label_file_beside_arrays_is_read_whole_or_refused(tmp_path):
+    def with_rows(*rows):
+        (tmp_path / "q.labels.csv").write_text("\n".join(["input,label", *rows]))
+        return open_source(str(tmp_path / "q.npz"))
+
+    np.savez(tmp_path / "q.npz", x_train=np.eye(4), y_train=["007", "012", "unlabeled", "unlabeled"])
+    dataset = with_rows("x_train[2],7", "x_train[3],cat", "q.npz:x_test[0],")
+    assert (dataset.class_names, dataset.y_train.tolist()) == (("007", "012", "cat"), [0, 1, 0, 2])
+    assert dataset.notes == ("Labels from q.labels.csv: 2. Only it has the classes cat.",)
+    for row, message in (("other.npz:x_train[3],7", r"names other\.npz"), ("2,7", r"as in x_train\[12\]")):
+        with pytest.raises(UserError, match=message):
+            with_rows(row)
+
+
+def test_an_estimate_says_how_many_classes_it_leaves_out(tmp_path):
+    np.savez(tmp_path / "few.npz", x_train=vectors(classes := np.array([0, 0, 1, 1, 2]), 0), y_train=classes)
+    result = train(configure(data=tmp_path / "few.npz", **QUICK | dict(steps=5)), tmp_path / "run", quiet=True)
+    assert "over 4 labels, with every class counting equally, but for 1 with" in result.describe()[0]
 
 
 @pytest.mark.evidence

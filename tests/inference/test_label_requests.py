@@ -34,6 +34,8 @@ def test_a_new_file_has_a_header_and_a_second_request_goes_on_below(path):
         ("file,label\npics/0.png,blé\nother/x.png,b\n", "pics/1.png,\npics/2.png,\n", "utf-8"),
         ("\ufeffMy labels\r\n\r\nLabel;Image\r\nblé;PICS\\1.PNG", "\r\n;pics/0.png\r\n;pics/2.png\r\n", "utf-8"),
         ("\ufeffid\tclass\tnotes\n0\tblé\t\n2\tb\tsure\n", "pics/1.png\t\t\npics/3.png\t\t\n", "utf-16-le"),
+        ("id,label\n51,cat\n52,dog\n", "pics/0.png,\npics/1.png,\n", "utf-8"),
+        ("Input;Label\n", "pics/0.png;\npics/1.png;\n", "utf-8"),
         ("other/x.png,blé\n", "pics/0.png,\npics/1.png,\n", "cp1252"),
     ],
 )
@@ -45,10 +47,17 @@ def test_rows_are_added_in_the_files_own_form_and_nothing_in_it_changes(path, be
 
 @pytest.mark.parametrize("text", ["input,label,confidence\npics/0.png,b,0.9\n", "year,sales\n2020,400\n"])
 def test_any_other_file_is_left_alone(path, text):
-    path.write_text(text)
+    (path := path.with_name("mine.csv")).write_text(text)
     with pytest.raises(UserError, match="is no label file"):
         ask(path)
     assert path.read_text() == text
+
+
+def test_a_row_is_known_without_its_file_and_after_its_file_has_moved(path):
+    path.write_text("input,label\nx_train[0],a\n/old/place/Q.npz:x_train[1],\n")
+    batch = Scored([f"q.npz:x_train[{row}]" for row in range(3)], np.full((3, 2), 0.5))
+    request_labels(epath.Path(path), [batch], ["a", "b"], 3, Reading())
+    assert path.read_text().splitlines()[3:] == ["q.npz:x_train[2],"]
 
 
 def test_the_picks_reach_the_classes_that_have_no_label_and_pass_over_a_lone_outlier(rng):

@@ -16,7 +16,8 @@ from mixmatch_jax.errors import UserError
 from mixmatch_jax.inference.label_requests import request_labels
 from mixmatch_jax.inference.picking import Scored
 from mixmatch_jax.inference.predictions import HEADER, csv_writer
-from mixmatch_jax.support.text import as_cell, folded
+from mixmatch_jax.support.storage import absolute
+from mixmatch_jax.support.text import as_cell, folded, spelling
 from mixmatch_jax.tabular.comparison.outputs import DESCRIPTION, MODEL
 from mixmatch_jax.tabular.features.keys import is_named_like_an_entity, is_time
 from mixmatch_jax.tabular.features.shift import columns_out_of_place
@@ -28,6 +29,7 @@ class _Predicted(NamedTuple):
     names: list[str]  # FILE:ROW, counting from 1 below the header.
     values: np.ndarray
     keys: pd.DataFrame
+    is_labeled: np.ndarray
 
 
 def predict_tables(
@@ -46,6 +48,8 @@ def predict_tables(
         raise UserError("--to_label is for classifiers.")
     encoding, known_keys = model.encoding, set(map(folded, summary.get("keys", ())))
 
+    known = set(map(spelling, model.classes))
+
     def predicted(path: epath.Path) -> _Predicted:
         frame, notes = read_table(path, encoding.columns, text=encoding.categories, only_required=True, options=options)
         for note in notes:
@@ -61,12 +65,16 @@ def predict_tables(
             or is_named_like_an_entity(name)
             or (name in others and is_time(name, frame[name]))
         ]
+        target = [name for name in frame.columns if folded(name) == folded(summary["settings"]["target"])]
+        is_labeled = frame[target].astype("string").map(spelling, na_action="ignore").isin(known).any(axis=1).to_numpy()
         names = [f"{path}:{row + 1}" for row in frame.index]
-        return _Predicted(names, model.predict_encoded(encoding.transform(frame)), frame[keys])
+        return _Predicted(names, model.predict_encoded(encoding.transform(frame)), frame[keys], is_labeled)
 
     if to_label:
-        scored = (Scored(*predicted(path)[:2]) for path in paths)
-        request_labels(out, scored, model.classes, to_label, Reading())
+        files = list(map(predicted, paths))
+        labeled = {str(absolute(name)) for each in files for name in itertools.compress(each.names, each.is_labeled)}
+        reading = Reading(encoding=options.encoding)
+        request_labels(out, (Scored(*each[:2]) for each in files), model.classes, to_label, reading, labeled)
     else:
         _write(out, list(map(predicted, paths)), model.classes)
 
@@ -75,7 +83,7 @@ def _write(out: epath.Path, files: list[_Predicted], classes: list[str]) -> None
     keys = list(dict.fromkeys(name for each in files for name in each.keys))
     titles = [f"{name} (input)" if name in HEADER else as_cell(name) for name in keys]
     with csv_writer(out, [*HEADER, *titles, *(f"p_{name}" for name in classes)]) as writer:
-        for names, values, own_keys in files:
+        for names, values, own_keys, _ in files:
             cells = own_keys.reindex(columns=keys).astype("string").fillna("")
             if classes:
                 labels = np.array(list(map(as_cell, classes)))[values.argmax(1)]

@@ -37,6 +37,11 @@ def test_from_a_file_to_predictions(tmp_path, rng):
     (tmp_path / "new.csv").write_text("id,x,remark\n007,2,a\n,,\n\n=1,-2,b\n")
     for _ in range(2):  # Predictions replace their own kind.
         in_process("predict", tmp_path / "run", tmp_path / "new.csv", "--out", tmp_path / "out.csv")
+    partly = pd.DataFrame({"x": [0.0, 1.0, 2.0], "y": ["down", "", ""]})
+    partly.to_csv(tmp_path / "partly.csv", index=False)
+    for _ in range(2):
+        in_process("predict", tmp_path / "run", tmp_path / "partly.csv", "--to_label=5", "--out", tmp_path / "next.csv")
+    assert sorted(pd.read_csv(tmp_path / "next.csv").input.str[-2:]) == [":2", ":3"]
     predicted = pd.read_csv(tmp_path / "out.csv")
     assert list(predicted) == ["input", "label", "confidence", "id", "p_=up", "p_down"]
     assert predicted.input.str[-2:].tolist() == [":1", ":4"]
