@@ -146,7 +146,7 @@ def test_whatever_can_train_does_so_even_if_it_cannot_be_probed(tmp_path, capsys
 
 def test_a_timed_run_does_not_take_a_value_that_was_given_for_one_that_was_chosen(digits, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    left_open = Manifest.of(configure("scratch", minutes=1), digits, None, None, None)
+    left_open = Manifest.of(*[configure("scratch", minutes=1)] * 2, digits, None, None, None)
     wanted = left_open._replace(config=resolve(left_open.config, digits, Hardware("cpu", 1)))
     given = wanted._replace(config=wanted.config.replace(shift=0), automatic=("steps",))
     for saved, is_found in ((given, False), (given._replace(automatic=wanted.automatic), True)):
