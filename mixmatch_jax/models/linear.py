@@ -7,7 +7,9 @@ import numpy as np
 
 from mixmatch_jax.models.smoothing import Smoother
 
-_INVERSE_PENALTY = 70.0  # scikit-learn's C, for vectors at a root mean square distance of 1 from their mean.
+# Each label's weight against the penalty, for vectors at a root mean square distance of 1 from their mean. It does
+# what scikit-learn's C does, which its release 1.10 deprecates.
+_WEIGHT = 70.0
 _NEVER = -30.0  # The logit of a class that has no label.
 
 
@@ -28,7 +30,7 @@ class LinearModel(NamedTuple):
         spread = float(np.linalg.norm(smoothed - center)) / len(smoothed) ** 0.5 or 1.0
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Stopping early only regularises.
             warnings.filterwarnings("ignore", "The number of unique classes")
-            fitted = LogisticRegression(C=_INVERSE_PENALTY).fit((smoothed - center) / spread, labels)
+            fitted = LogisticRegression().fit((smoothed - center) / spread, labels, np.full(len(labels), _WEIGHT))
         known = fitted.classes_[-len(fitted.coef_) :]  # Of two classes, only the second has weights.
         kernel, bias = np.zeros((len(center), classes), np.float32), np.full(classes, _NEVER, np.float32)
         kernel[:, known], bias[fitted.classes_] = fitted.coef_.T / spread, 0

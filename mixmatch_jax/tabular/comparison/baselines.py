@@ -47,9 +47,11 @@ class Baselines:
         )
 
         def predictions(penalty: float, train: Any, inputs: np.ndarray) -> np.ndarray:
-            model = LogisticRegression(C=1 / penalty, max_iter=200) if self._classes else Ridge(penalty)
+            model = LogisticRegression(max_iter=200) if self._classes else Ridge(penalty)
+            targets = self._targets[train]
+            weights = np.full(len(targets), 1 / penalty) if self._classes else None  # As the deprecated C would.
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                return self._predict(model.fit(rows[train], self._targets[train]), inputs)
+                return self._predict(model.fit(rows[train], targets, weights), inputs)
 
         def held_out_loss(penalty: float) -> float:
             parts = (row_losses(self._targets[b], predictions(penalty, a, rows[b])) for a, b in self._splits)
