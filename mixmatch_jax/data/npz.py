@@ -16,7 +16,7 @@ from mixmatch_jax.data.vocabulary import SPLITS, words_in
 from mixmatch_jax.errors import UserError
 
 _KINDS = dict.fromkeys(("x", "images", "inputs", "data"), "x") | dict.fromkeys(("y", "labels", "targets"), "y")
-_TRAINING = ("x_train", "x_unlabeled")
+TRAINING_INPUTS = ("x_train", "x_unlabeled")
 _SUFFIXES = dict(train="train", labeled="train", test="test", validation="val", unlabeled="unlabeled")
 
 
@@ -45,7 +45,7 @@ def read_npz(path: epath.Path, reading: Reading) -> Dataset:
             if not {"x_train", "y_train"} <= keys.keys():
                 raise UserError(f"It must hold arrays named x_train and y_train, but holds: {', '.join(found)}.")
             arrays = {name: archive[key] for name, key in keys.items()}
-        sizes = {keys[name].lower(): len(np.atleast_1d(arrays[name])) for name in _TRAINING if name in keys}
+        sizes = {keys[name].lower(): len(np.atleast_1d(arrays[name])) for name in TRAINING_INPUTS if name in keys}
         more_labels = read_array_labels(path, sizes, reading)
         dataset = Dataset.from_arrays(**arrays, more_labels=more_labels, channels=reading.channels)
     except UserError as error:

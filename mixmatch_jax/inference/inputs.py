@@ -13,7 +13,7 @@ from etils import epath
 
 from mixmatch_jax.data.dataset import as_inputs
 from mixmatch_jax.data.folders.images import is_image, read_images, refuse_other_units
-from mixmatch_jax.data.npz import argument_named_by, read_header
+from mixmatch_jax.data.npz import TRAINING_INPUTS, argument_named_by, read_header
 from mixmatch_jax.errors import UserError
 from mixmatch_jax.runs.manifest import DataSummary
 from mixmatch_jax.support.storage import as_path
@@ -21,7 +21,6 @@ from mixmatch_jax.support.walking import is_hidden, walk
 
 _VALUES_PER_BATCH = 2**22
 _LARGEST_BATCH = 1024
-_TRAINING = ("x_train", "x_unlabeled")
 
 
 class Named(NamedTuple):
@@ -40,7 +39,7 @@ def batches(
     `array` names the one to read. Without it, a file gives its only one, or else its test inputs. With none of those,
     or `to_label`, it gives its training inputs.
     """
-    usual = _TRAINING if to_label else ("x_test",)
+    usual = TRAINING_INPUTS if to_label else ("x_test",)
     paths = list(map(as_path, sources))
     for path in paths:  # A mistake in the last should not come to light after hours on the first.
         if not path.exists():
@@ -90,7 +89,7 @@ def _array_batches(path: epath.Path, wanted: str | None, usual: Sequence[str], s
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:  # type: ignore[call-overload]
             members = {member.removesuffix(".npy").lower(): member for member in archive.namelist()}
             found = [name for name in members if len(members) == 1 or argument_named_by(name) in usual]
-            found = found or [name for name in members if argument_named_by(name) in _TRAINING]
+            found = found or [name for name in members if argument_named_by(name) in TRAINING_INPUTS]
             for name in [wanted.lower()] if wanted else found or usual[:1]:
                 if name not in members:
                     raise UserError(f"{path} has no array {name}. Choose one with --array: {', '.join(members)}.")

@@ -40,7 +40,7 @@ def read_label_file(
     With `needs_title`, a column holds labels only if its title says so. `title` is that of the training labels.
     """
     columns = _Columns(name, table := parse_table(name, text, finder))
-    files = columns.chosen(reading.file_column, "--file_column") or columns.of_files(finder)
+    files = columns.of_files(finder, reading.file_column)
     labels = columns.chosen(reading.label_column, "--label_column") or columns.one_hot(files)
     splits = columns.of_splits(files + labels)
     labels = labels or columns.of_labels(files + splits, needs_title, title)
@@ -79,8 +79,7 @@ def read_label_file(
 
 def file_column(name: str, table: LabelTable, finder: Finder, reading: Reading) -> int:
     """Returns the place of the column that names the images."""
-    columns = _Columns(name, table)
-    return (columns.chosen(reading.file_column, "--file_column") or columns.of_files(finder))[0]
+    return _Columns(name, table).of_files(finder, reading.file_column)[0]
 
 
 class _Columns:
@@ -114,8 +113,10 @@ class _Columns:
             f"{self._name}: {unknown_name(flag, column, filter(None, self._header) if any(self._titles) else numbers)}"
         )
 
-    def of_files(self, finder: Finder) -> list[int]:
+    def of_files(self, finder: Finder, given: str) -> list[int]:
         """File names with extensions go before a title, and a title before ids that happen to fit."""
+        if given:
+            return self.chosen(given, "--file_column")
         titled = self._where(lambda title, _: bool(FILE_TITLES.fullmatch(title)))
         with_extension = self._where(
             lambda _, cells: any(is_image(cell) or is_image(cell.partition("?")[0]) for cell in cells)
